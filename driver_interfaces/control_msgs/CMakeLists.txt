@@ -1,0 +1,3 @@
+project(control_msgs)
+driver_interfaces(sensor_msgs)
+ament_package()

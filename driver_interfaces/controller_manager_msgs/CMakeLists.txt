@@ -1,0 +1,3 @@
+project(controller_manager_msgs)
+driver_interfaces(builtin_interfaces)
+ament_package()

@@ -1,0 +1,3 @@
+project(example_interfaces)
+driver_interfaces()
+ament_package()
