@@ -1,0 +1,3 @@
+# What base=RUN chooses. The policy itself travels with the run's demonstration.
+_target_: rl_robot.policies.stored.Stored
+digest: ""

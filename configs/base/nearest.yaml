@@ -1,0 +1,3 @@
+_target_: rl_robot.policies.nearest.Nearest
+features: object
+retarget: true

@@ -1,0 +1,2 @@
+_target_: rl_robot.policies.replay.Replay
+retarget: true

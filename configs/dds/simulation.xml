@@ -1,0 +1,25 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<!-- Shared memory alone: no socket opens, so nothing can reach a real driver. -->
+<profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
+  <transport_descriptors>
+    <transport_descriptor>
+      <transport_id>memory</transport_id>
+      <type>SHM</type>
+      <segment_size>8388608</segment_size>
+      <maxMessageSize>2097152</maxMessageSize>
+      <healthy_check_timeout_ms>100</healthy_check_timeout_ms>
+    </transport_descriptor>
+  </transport_descriptors>
+  <participant profile_name="rl_robot" is_default_profile="true">
+    <rtps>
+      <userTransports><transport_id>memory</transport_id></userTransports>
+      <useBuiltinTransports>false</useBuiltinTransports>
+      <builtin>
+        <discovery_config>
+          <leaseDuration><sec>3</sec></leaseDuration>
+          <leaseAnnouncement><sec>0</sec><nanosec>250000000</nanosec></leaseAnnouncement>
+        </discovery_config>
+      </builtin>
+    </rtps>
+  </participant>
+</profiles>

@@ -1,0 +1,17 @@
+_target_: rl_robot.learners.actor_critic.ActorCritic
+search_episodes: 25
+anchor: 0.15
+hidden: 64
+batch_size: 128
+updates_per_episode: 50
+critic_lr: 1.0e-3
+actor_lr: 3.0e-4
+tau: 0.04
+lookahead_episodes: 0.6
+horizon_episodes: 1.0
+warm_up_episodes: 0
+actor_every: 2
+layer_norm: true
+pessimistic: false
+smoothing: 0.0
+reward_scale: 1.0

@@ -1,0 +1,2 @@
+# The learner of `train`, with its own settings under `learner`.
+_target_: rl_robot.workflows.learning.Retraining

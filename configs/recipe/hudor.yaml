@@ -1,0 +1,4 @@
+# HuDOR's method, for comparison.
+reward: distance
+explorer: ou
+learner: hudor

@@ -1,0 +1,2 @@
+_target_: rl_robot.rewards.last_frames.LastFrames
+frames: 5

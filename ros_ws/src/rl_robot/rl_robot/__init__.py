@@ -1,0 +1,1 @@
+"""Teach a Kinova arm a task from one demonstration."""

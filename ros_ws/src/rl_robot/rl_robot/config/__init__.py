@@ -1,0 +1,1 @@
+"""Typed settings that hold every default, and their composition and checks."""
