@@ -1,0 +1,1 @@
+"""The shared types, episode files and samplers."""
