@@ -1,0 +1,1 @@
+"""Kinova kinematics and the safety envelope."""
