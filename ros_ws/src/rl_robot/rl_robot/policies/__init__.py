@@ -1,0 +1,1 @@
+"""Everything that acts, and the bundle that stores it."""

@@ -1,0 +1,1 @@
+"""Cameras that are not ROS topics, one file for each kind."""
