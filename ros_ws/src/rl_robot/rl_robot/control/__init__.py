@@ -1,0 +1,1 @@
+"""One control step and an episode's life cycle, free of any transport."""

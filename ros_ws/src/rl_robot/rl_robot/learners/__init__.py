@@ -1,0 +1,1 @@
+"""Losses and updates. A learner steps no environment and touches no file."""

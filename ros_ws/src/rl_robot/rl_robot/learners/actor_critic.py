@@ -1,0 +1,153 @@
+"""A deterministic actor and two critics, in the manner of TD3, around a searched offset."""
+
+import copy
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from rl_robot.data.replay import Replay
+from rl_robot.learners.base import Experience, Problem
+from rl_robot.learners.offset_search import OffsetSearch
+from rl_robot.nets.mlp import Mlp
+from rl_robot.nets.step import Adam, Follower, Graphed
+from rl_robot.policies.residual import Actor
+
+REPLAY_EPISODES = 300
+
+
+class ActorCritic:
+    """First the search moves the actor's centre, while the critics learn from its episodes.
+
+    Then the actor climbs the critics' mean, less `anchor` times its distance from that centre.
+    The distance is not squared, so the actor stays put wherever the critics' slope is less than
+    `anchor`, and goes all the way where it is more.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        search_episodes: int,
+        anchor: float,
+        hidden: int,
+        batch_size: int,
+        updates_per_episode: int,
+        critic_lr: float,
+        actor_lr: float,
+        tau: float,
+        lookahead_episodes: float,
+        horizon_episodes: float,
+        warm_up_episodes: int,
+        actor_every: int,
+        layer_norm: bool,
+        pessimistic: bool,
+        smoothing: float,
+        reward_scale: float,
+    ) -> None:
+        if min(actor_every, batch_size) < 1 or updates_per_episode < 0:
+            raise ValueError("actor_every and batch_size begin at 1, and updates_per_episode at 0")
+        if not (0 < tau <= 1 and min(critic_lr, actor_lr, hidden, horizon_episodes) > 0):
+            raise ValueError(
+                "tau must be above 0 and at most 1, and the learning rates, hidden and "
+                "horizon_episodes above 0"
+            )
+        if anchor < 0 or reward_scale <= 0:
+            raise ValueError("anchor begins at 0, and reward_scale must be above 0")
+        self._warm_up, self._actor_every = warm_up_episodes, actor_every
+        self._pessimistic, self._smoothing = pessimistic, smoothing
+        self._reward_scale, self._episodes = reward_scale, 0
+        self._device, self._batch_size = problem.device, batch_size
+        self._updates, self._anchor = updates_per_episode, anchor
+        self._search = OffsetSearch(problem.limit, search_episodes)
+        self._replay = Replay(
+            REPLAY_EPISODES * problem.steps,
+            n_step=max(1, round(lookahead_episodes * problem.steps)),
+            discount=math.exp(-1 / (horizon_episodes * problem.steps)),
+        )
+        self._actor = Actor([problem.features, hidden, hidden, problem.axes], layer_norm)
+        self._actor.to(self._device)
+        self._actor.probing.fill_(not self._search.finished)
+        self._critic = Mlp([problem.features + problem.axes, hidden, hidden, 1], 2, layer_norm)
+        self._critic.to(self._device)
+        self._target = copy.deepcopy(self._critic).requires_grad_(False)
+        self._follow = Follower(self._target, self._critic, tau)
+        self._actor_adam = Adam(self._actor.parameters(), actor_lr)
+        self._critic_adam = Adam(self._critic.parameters(), critic_lr)
+        self._actor_step = Graphed(self._update_actor)
+        self._critic_step = Graphed(self._update_critic)
+        features, axes = problem.features, problem.axes
+        self._widths = [features, axes, 1, 1, features, axes, axes]
+        self._parts: dict[str, Any] = {
+            name: getattr(self, f"_{name}")
+            for name in ("actor", "critic", "target", "actor_adam", "critic_adam")
+        }
+
+    def remember(self, experience: Experience) -> None:
+        self._episodes += 1
+        self._replay.add(*experience._replace(reward=self._reward_scale * experience.reward))
+        if not self._search.finished:
+            self._search.add(experience.action[1:].mean(axis=0), experience.reward[1:].sum())
+
+    def learn(self, rng: np.random.Generator) -> Mapping[str, float]:
+        if not len(self._replay) or self._episodes < self._warm_up:
+            return {}
+        searching = bool(self._actor.probing)
+        if searching:
+            centre, probe = self._search.propose(rng)
+            self._actor.centre.copy_(torch.from_numpy(centre).float())
+            self._actor.probe.copy_(torch.from_numpy(probe).float())
+            self._actor.probing.fill_(not self._search.finished)
+        losses: dict[str, Tensor] = {}
+        for index, rows in enumerate(self._batches(rng), start=1):
+            losses["critic_loss"] = self._critic_step(rows)
+            if index % self._actor_every == 0 and not searching:
+                losses["actor_loss"] = self._actor_step(rows)
+        return {name: loss.item() for name, loss in losses.items()}
+
+    def _batches(self, rng: np.random.Generator) -> Tensor:
+        """(updates, batch, columns): all that one episode's updates need, in one transfer."""
+        batch = self._replay.sample(rng, self._updates * self._batch_size)
+        noise = np.zeros((2, *batch.action.shape), np.float32)
+        if self._smoothing:
+            noise[:] = self._smoothing * rng.standard_normal(noise.shape).clip(-1, 1)
+        rows = torch.from_numpy(np.column_stack([*batch, *noise])).to(self._device)
+        return rows.view(self._updates, self._batch_size, rows.shape[1])
+
+    def _update_critic(self, rows: Tensor) -> Tensor:
+        features, action, reward, discount, following, noise, _ = rows.split(self._widths, 1)
+        self._follow()
+        with torch.no_grad():
+            chosen = self._actor(following, noise if self._smoothing else None)
+            target = reward.addcmul(discount, self._pool(_value(self._target, following, chosen)))
+        value = _value(self._critic, features, action)
+        return self._critic_adam.descend(functional.mse_loss(value, target.expand_as(value)))
+
+    def _update_actor(self, rows: Tensor) -> Tensor:
+        features, *_, noise = rows.split(self._widths, 1)
+        action = self._actor(features)
+        strayed = torch.linalg.vector_norm(action - self._actor.centre, dim=-1, keepdim=True)
+        if self._smoothing:  # the gradient passes straight through the clip
+            action = action + ((action + noise).clamp(-1, 1) - action).detach()
+        loss = self._anchor * strayed - self._pool(_value(self._critic, features, action))
+        return self._actor_adam.descend(loss.mean())
+
+    def _pool(self, values: Tensor) -> Tensor:
+        return values.amin(0) if self._pessimistic else values.mean(0)
+
+    def policy(self) -> Actor:
+        return self._actor
+
+    def state_dict(self) -> dict[str, Any]:
+        return {name: part.state_dict() for name, part in self._parts.items()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for name, part in self._parts.items():
+            part.load_state_dict(state[name])
+
+
+def _value(critic: Mlp, features: Tensor, action: Tensor) -> Tensor:
+    return critic.forward(torch.cat([features, action], -1))

@@ -1,0 +1,32 @@
+"""A learner's state on disk."""
+
+import io
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from rl_robot.config.errors import UserError
+from rl_robot.data.files import write_atomically
+
+FORMAT = 2
+
+
+def save_checkpoint(path: Path, state: dict[str, Any]) -> None:
+    buffer = io.BytesIO()
+    torch.save({**state, "format": FORMAT}, buffer)
+    write_atomically(path, buffer.getvalue())
+
+
+def load_checkpoint(path: Path) -> dict[str, Any]:
+    """Only tensors and plain values are read, so a stranger's file runs no code."""
+    try:
+        state = dict(torch.load(path, map_location="cpu", weights_only=True))
+        if state["format"] != FORMAT:
+            raise ValueError(f"format {state['format']}")
+    except Exception as error:  # damage surfaces from zipfile, pickle and torch in many types
+        raise UserError(
+            f"{path} is not a checkpoint that this release can read; "
+            "delete it, and the learner will rebuild it from the episodes"
+        ) from error
+    return state

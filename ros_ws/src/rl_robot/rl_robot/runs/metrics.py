@@ -1,0 +1,99 @@
+"""A run's `metrics.jsonl`: one JSON object a line, only ever appended to."""
+
+import json
+import logging
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Protocol
+
+from rl_robot.config.errors import UserError
+from rl_robot.data.files import writing
+
+Row = dict[str, Any]
+
+_log = logging.getLogger(__name__)
+
+
+class Mirror(Protocol):
+    """A copy of the metrics in another tool."""
+
+    def catch_up(self, rows: Sequence[Row]) -> None:
+        """Given all the run's rows, copies those that the mirror does not hold yet."""
+
+    def close(self) -> None: ...
+
+
+def read_metrics(path: Path) -> list[Row]:
+    """The rows so far. A missing file has none, and a torn last line is ignored."""
+    return _parse(_whole_lines(path), path)
+
+
+class MetricsLog:
+    """The file's one writer. A mirror that fails is dropped, and catches up at the next resume."""
+
+    def __init__(self, path: Path, mirrors: Sequence[Mirror] = ()) -> None:
+        content = _whole_lines(path)
+        self.rows = _parse(content, path)
+        self._path = path
+        self._size = len(content)
+        self._mirrors = list(mirrors)
+        self._live = list(mirrors)
+        self._catch_up()
+
+    def append(self, row: Mapping[str, Any]) -> None:
+        """Returns once the row is on disk. NaN and infinities, which JSON lacks, become null."""
+        text = json.dumps(dict(row), default=lambda array: array.tolist())
+        stored = json.loads(text, parse_constant=lambda _: None)
+        line = f"{json.dumps(stored)}\n".encode()
+        with writing(self._path):
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            with self._path.open("ab") as file:
+                file.truncate(self._size)  # Drops what a kill or a full disk left of a line.
+                file.write(line)
+                file.flush()
+                os.fsync(file.fileno())
+        self._size += len(line)
+        self.rows.append(stored)
+        self._catch_up()
+
+    def close(self) -> None:
+        mirrors, self._mirrors, self._live = self._mirrors, [], []
+        for mirror in mirrors:
+            _attempt(mirror, mirror.close)
+
+    def _catch_up(self) -> None:
+        self._live = [m for m in self._live if _attempt(m, m.catch_up, self.rows)]
+
+
+def _attempt(mirror: Mirror, call: Callable[..., None], *arguments: object) -> bool:
+    try:
+        call(*arguments)
+    except Exception as error:  # Whatever another tool raises, training goes on.
+        _log.warning("%s failed, and the run goes on without it: %s", type(mirror).__name__, error)
+        return False
+    return True
+
+
+def _whole_lines(path: Path) -> bytes:
+    try:
+        content = path.read_bytes()
+    except FileNotFoundError:
+        return b""
+    except OSError as error:
+        raise UserError(f"cannot read {path}: {error.strerror}") from error
+    return content[: content.rfind(b"\n") + 1]
+
+
+def _parse(content: bytes, path: Path) -> list[Row]:
+    rows = []
+    for number, line in enumerate(content.splitlines(), start=1):
+        try:
+            row = json.loads(line)
+        except ValueError:
+            row = None
+        if isinstance(row, dict):
+            rows.append(row)
+        elif line.strip():
+            raise UserError(f"line {number} of {path} is not a JSON object: mend or delete it")
+    return rows

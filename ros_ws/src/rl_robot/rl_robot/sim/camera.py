@@ -1,0 +1,76 @@
+"""The simulated camera: rendering, noise, holes in depth, and delay."""
+
+from collections import deque
+
+import cv2
+import mujoco
+import numpy as np
+from dm_control import mjcf
+from dm_control.mujoco import Camera as Renderer
+
+from rl_robot.config.schema import SimConfig
+from rl_robot.data.types import Array, Box, Image
+
+DEPTH_NOISE_PER_M = 0.006
+"""A stereo camera's error grows with the range squared: this is its deviation at 1 m."""
+DEPTH_RANGE_M = (0.2, 3.0)
+STEP_M = 0.02
+"""The far side of a larger step is in a shadow, where one of the two lenses cannot see it."""
+SHADOW_SHARE = 0.01
+"""Of the image's width."""
+HOLE_SHARE = 0.04
+BLOCKS_ACROSS = 80
+"""Stereo matching works on blocks, so neighbouring pixels share their errors and holes."""
+
+
+class Camera:
+    def __init__(self, physics: mjcf.Physics, sim: SimConfig, delay_frames: int) -> None:
+        self._physics, self._has_depth = physics, sim.depth
+        width, height = sim.image_size
+        self._renderer = Renderer(
+            physics, height, width, camera_id="camera", max_geom=physics.model.ngeom + 100
+        )
+        for flag in ("SHADOW", "REFLECTION", "SKYBOX", "HAZE"):
+            self._renderer.scene.flags[getattr(mujoco.mjtRndFlag, f"mjRND_{flag}")] = False
+        # Drawing fresh noise costs more than rendering, so each frame takes a random window.
+        self._values = width * height * 3
+        noise = np.random.default_rng(0).standard_normal(2 * self._values, np.float32)
+        self._noise = np.clip(np.round(noise * sim.pixel_noise), -127, 127).astype(np.int8)
+        self._delayed: deque[tuple[Image, Array | None]] = deque(maxlen=delay_frames + 1)
+        self.reset(np.random.default_rng(0))
+
+    def reset(self, rng: np.random.Generator) -> None:
+        self._rng, self._depth_rng = rng, rng.spawn(1)[0]
+        self._delayed.clear()
+
+    def capture(self) -> tuple[Image, Array | None]:
+        """The image, and with `sim.depth` its depth in millimetres."""
+        image = cv2.flip(self._renderer.render()[::-1], 0)
+        start = self._rng.integers(self._values)
+        noise = self._noise[start : start + self._values].reshape(image.shape)
+        noisy = np.asarray(cv2.add(image, noise, dtype=cv2.CV_8U), np.uint8)
+        self._delayed.append((noisy, self._depth_mm() if self._has_depth else None))
+        return self._delayed[0]
+
+    def _depth_mm(self) -> Array:
+        true_m, rng = np.ascontiguousarray(self._renderer.render(depth=True)), self._depth_rng
+        height, width = true_m.shape
+        blocks = (BLOCKS_ACROSS * height // width, BLOCKS_ACROSS)
+        error, chance = (
+            cv2.resize(draw(blocks, np.float32), (width, height), interpolation=cv2.INTER_NEAREST)
+            for draw in (rng.standard_normal, rng.random)
+        )
+        shadow = np.ones((1, round(SHADOW_SHARE * width) + 1), np.uint8)
+        valid = (true_m - cv2.erode(true_m, shadow, anchor=(0, 0)) < STEP_M) & (chance > HOLE_SHARE)
+        valid &= (true_m > DEPTH_RANGE_M[0]) & (true_m < DEPTH_RANGE_M[1])
+        read_m = (true_m + DEPTH_NOISE_PER_M * true_m**2 * error) * valid
+        return np.asarray(np.round(1000 * read_m), np.uint16)
+
+    def object_box(self) -> Box:
+        """The box that a user would draw around the object, in the demonstration's first frame."""
+        geom = self._physics.named.data.geom_xpos["object"]
+        half = self._physics.named.model.geom_size["object"]
+        corners = geom + half * (2 * np.indices((2, 2, 2)).reshape(3, -1).T - 1)
+        projected = np.column_stack([corners, np.ones(8)]) @ self._renderer.matrix.T
+        pixels = np.round(projected[:, :2] / projected[:, 2:]).astype(np.int32)
+        return Box(*cv2.boundingRect(pixels))
