@@ -1,0 +1,59 @@
+"""Checks a set-up, and says how to mend what fails. It never moves the arm."""
+
+import subprocess
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from rl_robot.config.compose import compose
+from rl_robot.config.errors import Reported
+from rl_robot.workflows.graph import reserve_graph
+from rl_robot.workflows.job import Job
+from rl_robot.workflows.runner import run_graph
+
+Check = dict[str, Any]
+REINSTALL = "run 'make install' in the checkout, or install the package again"
+PROBES = {
+    "ROS 2": (
+        "import rclpy.experimental, rl_msgs.srv, control_msgs.action, controller_manager_msgs.srv,"
+        " example_interfaces.srv; print(rclpy.get_rmw_implementation_identifier())",
+        f"{REINSTALL}; on a ROS 2 install, source it first and bring it up to date",
+    ),
+    "libraries": (
+        "import av, cv2, ot, torch; print('torch', torch.__version__, 'OpenCV', cv2.__version__)",
+        REINSTALL,
+    ),
+    "rendering": (
+        "from rl_robot.config.compose import compose; from rl_robot.sim.world import World;"
+        " assert World(compose([])).frame().image.std() > 5, 'the picture is blank';"
+        " print('works')",
+        "run 'sudo apt-get install libegl1 libegl-mesa0 libgl1-mesa-dri', and unset MUJOCO_GL",
+    ),
+}
+
+
+def check(name: str, ok: object, found: str, mend: str) -> Check:
+    return {"name": name, "ok": bool(ok), "found": found, "mend": "" if ok else mend}
+
+
+def examine(words: Sequence[str]) -> list[Check]:
+    config = compose(words)
+    checks = [
+        _probe(name, *PROBES[name]) for name in PROBES if config.simulated or name != "rendering"
+    ]
+    if all(done["ok"] for done in checks):
+        job = Job("doctor", replace(config, sim=replace(config.sim, realtime=True)))
+        try:
+            with reserve_graph(job) as graph:
+                checks += run_graph(graph)["checks"]
+        except Reported:
+            checks.append(check("graph", False, "a node failed", "see its message above"))
+    return checks
+
+
+def _probe(name: str, code: str, mend: str) -> Check:
+    """In a process of its own, since a broken library can take the interpreter down."""
+    done = subprocess.run([sys.executable, "-P", "-c", code], capture_output=True, text=True)
+    lines = (done.stderr if done.returncode else done.stdout).strip().splitlines()
+    return check(name, done.returncode == 0, lines[-1] if lines else "it crashed", mend)

@@ -1,0 +1,122 @@
+"""Keeps a learner in step with the episodes in a run folder."""
+
+import hashlib
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+import torch
+
+from rl_robot.config.plugins import build
+from rl_robot.config.schema import Config
+from rl_robot.data.dataset import Dataset
+from rl_robot.data.demonstration import Demonstration
+from rl_robot.data.episode import Episode
+from rl_robot.data.seeds import derive_seed, generator
+from rl_robot.data.types import Array
+from rl_robot.learners.base import Experience, Learner, Problem
+from rl_robot.nets.device import pick_device
+from rl_robot.policies import features
+from rl_robot.runs.checkpoints import load_checkpoint, save_checkpoint
+from rl_robot.runs.folder import RunFolder
+
+
+class Learning:
+    """The weights after n episodes depend on those episodes and the seed, and on no restart.
+
+    Any earlier episodes of the folder come first, and are not counted.
+    """
+
+    def __init__(self, config: Config, demo: Demonstration, folder: RunFolder) -> None:
+        self._config, self._demo, self._folder = config, demo, folder
+        self._dataset = Dataset(folder.root)
+        self._limit = np.array(config.residual.limit)
+        self._begin(len(self._dataset))
+
+    def _begin(self, episodes: int) -> None:
+        """Makes a new learner, from the checkpoint unless that saw more than so many episodes."""
+        self._learner = _new_learner(self._config, self._demo)
+        self._remembered = self._learned = 0
+        self._metrics: Mapping[str, float] = {}
+        path = self._folder.checkpoint
+        earlier = Dataset(self._folder.earlier) if self._config.data else ()
+        state = load_checkpoint(path) if path.exists() else {}
+        resumes = state.get("episodes", episodes + 1) <= episodes
+        for index, episode in enumerate(earlier):
+            self._learner.remember(_experience(episode, self._demo, self._limit))
+            if not resumes:
+                self._learner.learn(generator(self._config.seed, "earlier", index))
+        if resumes:
+            self._learner.load_state_dict(state["learner"])
+            self._learned, self._metrics = state["episodes"], state["metrics"]
+        elif len(earlier):
+            self._save()
+
+    def _save(self) -> None:
+        state = {"episodes": self._learned, "metrics": self._metrics}
+        save_checkpoint(self._folder.checkpoint, {**state, "learner": self._learner.state_dict()})
+
+    def catch_up(self, episodes: int) -> tuple[bytes, Mapping[str, float]]:
+        """Returns the actor's weights, as safetensors, and the last update's metrics."""
+        if episodes < self._learned:
+            self._begin(episodes)
+        while self._remembered < episodes:
+            episode = self._dataset.load(self._remembered)
+            self._remembered += 1
+            usable = episode.steps > 0 and not episode.interrupted
+            if usable:
+                self._learner.remember(_experience(episode, self._demo, self._limit))
+            if self._learned < self._remembered:
+                self._learned = self._remembered
+                rng = generator(self._config.seed, "learning", self._learned)
+                self._metrics = dict(self._learner.learn(rng)) if usable else {}
+                self._save()
+        return safetensors.numpy.save(self._learner.policy().arrays()), self._metrics
+
+
+class Retraining:
+    """The same learner as an offline method, on a run's earlier episodes alone."""
+
+    def __init__(self, config: Config, demo: Demonstration, folder: RunFolder) -> None:
+        self._seed, self._learner = config.seed, _new_learner(config, demo)
+        self._stride = max(1, config.learner.get("updates_per_episode", 1))
+        digest = hashlib.sha256()
+        for episode in Dataset(folder.earlier):
+            self._learner.remember(_experience(episode, demo, np.array(config.residual.limit)))
+            digest.update(episode["reward"].tobytes())
+        self.identity = digest.hexdigest()
+
+    def update(self, step: int) -> Mapping[str, float]:
+        """The learner makes an episode's updates at once, at the first of those steps."""
+        if (step - 1) % self._stride:
+            return {}
+        return self._learner.learn(generator(self._seed, "learning", step))
+
+    def weights(self) -> bytes:
+        return safetensors.numpy.save(self._learner.policy().arrays())
+
+    def state_dict(self) -> dict[str, Any]:
+        return self._learner.state_dict()
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._learner.load_state_dict(state)
+
+
+def _new_learner(config: Config, demo: Demonstration) -> Learner:
+    device = pick_device(config.device)
+    torch.set_num_threads(1)
+    torch.manual_seed(derive_seed(config.seed, "weights"))
+    problem = Problem(features.SIZE, np.array(config.residual.limit), demo.steps, device)
+    learner: Learner = build(config.learner, problem)
+    return learner
+
+
+def _experience(episode: Episode, demo: Demonstration, limit: Array) -> Experience:
+    observations, free = episode["observation"], limit > 0
+    return Experience(
+        features.features(demo, observations[0], observations, np.arange(len(observations))),
+        episode["residual"][:, free] / limit[free],
+        episode["reward"],
+        episode["discount"],
+    )

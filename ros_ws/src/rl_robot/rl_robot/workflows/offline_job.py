@@ -1,0 +1,128 @@
+"""From an offline command's words to its checked settings, with its folder held. No torch loads."""
+
+import os
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from shutil import rmtree
+
+from rl_robot.config.compose import (
+    FREE,
+    MEANING,
+    Settings,
+    check_same_meaning,
+    compose_unmoving,
+    data_words,
+)
+from rl_robot.config.errors import UserError
+from rl_robot.config.plugins import TARGET
+from rl_robot.config.schema import Config
+from rl_robot.runs.folder import RunFolder
+from rl_robot.workflows.prepare import EVAL_EPISODES
+from rl_robot.workflows.sources import is_foreign, named_base
+from rl_robot.workflows.stages import Progress
+from rl_robot.workflows.words import named_path, names, new_folder, starting_settings, stored_in
+
+OFFLINE_MEANING = ("method", "network", "data", "offline", "env", "frame_stack", "action_repeat")
+
+
+@contextmanager
+def offline_job(
+    words: Sequence[str], progress: Progress
+) -> Iterator[tuple[Config, Path | None, bool]]:
+    """`offline_config`, once the data that is in other tools' formats has been imported."""
+    sources, root = [*map(Path, data_words(words))], named_path(words, "run_dir")
+    words = [word for word in words if not word.startswith("data=")]
+    ready = [f"data={source}" for source in sources if not is_foreign(source)]
+    if root is None or (len(ready) < len(sources) and not stored_in(root)):
+        config, _ = _composed([*words, *ready], None)  # a mistake is answered before a long import
+        _check_asked(config, sources or config.data)
+        root = root or new_folder(config, "offline")
+    with _held(folder := RunFolder(root)):
+        data = [f"data={_dataset(source, folder, progress)}" for source in sources]
+        yield offline_config([*words, *data], root)
+
+
+def offline_config(words: Sequence[str], root: Path) -> tuple[Config, Path | None, bool]:
+    """For a new offline run or a resume: its settings, any `base=RUN`, and whether `task=` is."""
+    stored = stored_in(root)
+    if stored and not stored.get("method"):
+        raise UserError(f"{root} is an online run; give it as data={root}, with another run_dir")
+    config, base = _composed(words, stored)
+    _check_asked(config, config.data)
+    split = config.offline.split and str(Path(config.offline.split).expanduser().resolve())
+    config = replace(config, offline=replace(config.offline, split=split))
+    config = replace(config, data=data_words([f"data={path}" for path in config.data]))
+    if stored:
+        check_same_meaning(config, stored, [*FREE, "offline.every"], [*MEANING, *OFFLINE_MEANING])
+        if names(words, "demo") and str(named_path(words, "demo")) != stored.get("demo"):
+            raise UserError(f"this run was made with another demonstration than demo={config.demo}")
+        config = replace(config, demo=stored.get("demo"))
+    _check_env(config, words)
+    return replace(config, run_dir=str(root)), base, names(words, "task")
+
+
+def environment_config(path: Path, words: Sequence[str]) -> Config | None:
+    """For `eval`, if this is an offline run whose policy is not the arm's."""
+    folder = RunFolder(path.expanduser().resolve())
+    stored = stored_in(folder.root)
+    if not stored or not stored.get("method") or folder.demo.exists():
+        return None
+    config = compose_unmoving([f"episodes={EVAL_EPISODES}", *words], stored)
+    check_same_meaning(config, stored, ["env"], OFFLINE_MEANING)
+    _check_env(config, words)
+    if config.episodes < 1:
+        raise UserError("episodes must be 1 or more")
+    return replace(config, run_dir=str(folder.root))
+
+
+def _composed(words: Sequence[str], stored: Settings | None) -> tuple[Config, Path | None]:
+    words, base = named_base(words, stored)
+    if not stored and any(word.startswith(("reward=", "reward.")) for word in words):
+        words = ["offline.rescore=true", *words]
+    return compose_unmoving(words, stored or starting_settings(words, base)), base
+
+
+def _check_asked(config: Config, data: Sequence[object]) -> None:
+    if TARGET not in config.method or not data:
+        raise UserError("give method=bc, iql or residual, and data=PATH")
+
+
+def _dataset(source: Path, folder: RunFolder, progress: Progress) -> Path:
+    """The source itself, or else the run's import of it, which a resume does not repeat."""
+    to = folder.imported / f"{source.stem}-{zlib.crc32(bytes(source)):08x}"
+    if not (to.is_dir() or is_foreign(source)):
+        return source
+    if not folder.config.exists():
+        from rl_robot.workflows.importing import import_sources
+
+        try:
+            import_sources([source], to, [], progress)
+        except UserError as error:
+            raise UserError(f"{error} (an import's settings go to 'rl-robot import')") from error
+    return to
+
+
+def _check_env(config: Config, words: Sequence[str]) -> None:
+    """Gymnasium imports the module in an id such as `module:Name-v0`."""
+    if str(config.env).count(":") > 1 and not names(words, "env"):
+        raise UserError(f"the stored env={config.env} would import a module; name it to allow that")
+
+
+@contextmanager
+def _held(folder: RunFolder) -> Iterator[None]:
+    """Locks the folder. A set-up that is refused leaves nothing behind."""
+    if folder.root.is_dir() and not folder.config.exists() and (folder.root / "episodes").exists():
+        raise UserError(f"{folder.root} holds episodes but no config.yaml; choose another run_dir")
+    if folder.demo.exists() and not folder.config.exists() and not folder.columns.exists():
+        raise UserError(f"{folder.root} holds a {folder.demo.name}; choose another run_dir")
+    is_new = not os.path.exists(folder.root)
+    with folder.borrowed():
+        try:
+            yield
+        finally:
+            if is_new and not folder.config.exists():
+                for path in folder.root.glob("[!.]*"):
+                    rmtree(path) if path.is_dir() else path.unlink()

@@ -1,0 +1,225 @@
+"""From a command's words to a checked `Job`, with its folder set up. No node runs yet.
+
+MuJoCo and torch load only once the words have passed, so that a mistake is answered at once.
+"""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from rl_robot.config.compose import (
+    FREE,
+    Settings,
+    check_same_meaning,
+    compose,
+    meaning,
+    read_settings,
+    to_yaml,
+)
+from rl_robot.config.errors import UserError
+from rl_robot.config.schema import Config
+from rl_robot.data.files import write_atomically
+from rl_robot.runs.folder import RunFolder
+from rl_robot.workflows.job import Job
+from rl_robot.workflows.sources import NOT_RECORDED, RECORDING, named_base
+from rl_robot.workflows.words import named_path, names, new_folder, starting_settings, stored_in
+
+EVAL_EPISODES = 50
+MAX_RECORDED = 20
+PLUGIN_KEYS = ("base", "reward", "explorer", "learner", "residual", "device", "settings")
+ATTENDED = ("operator=true", "sim.realtime=true")
+JOGGING = (
+    "safety.workspace_min_m=[-1.2,-1.2,-0.5]",
+    "safety.workspace_max_m=[1.2,1.2,1.4]",
+    "safety.table_height_m=-0.5",
+)
+JOGGING_SPEED = 0.25
+
+
+@contextmanager
+def training_job(words: Sequence[str]) -> Iterator[Job]:
+    """A new run, or the resume of the one in `run_dir`."""
+    root, demo_path = named_path(words, "run_dir"), named_path(words, "demo")
+    stored = stored_in(root) if root else None
+    if any(word.startswith("episodes=") for word in words):  # who names a number wants them all
+        words = ["eval.stop_after=0", *words]
+    if stored and stored.get("method"):
+        raise UserError(f"{root} is an offline run; to learn on top of it, give base={root}")
+    words, base = named_base(words, stored)
+    recorded = _recorded_with(demo_path) if demo_path else None
+    defaults = None if stored else starting_settings(words, base)
+    config = checked_config(words, stored, inherited=recorded, defaults=defaults)
+    if config.method:
+        raise UserError("method= is for 'rl-robot offline'")
+    if stored:
+        check_same_meaning(config, stored, keys=["data"])
+    root = root or new_folder(config)
+    config, folder = replace(config, run_dir=str(root)), RunFolder(root)
+    from rl_robot.workflows import set_up
+
+    with ExitStack() as held:
+        if existed := root.exists():
+            held.enter_context(folder.lock())
+        if inherits := not stored and bool(base or config.data):
+            from rl_robot.workflows import inheriting
+
+            config, demo, images = inheriting.create(config, folder, base, names(words, "task"))
+            earlier = inheriting.earlier_episodes(config, demo)
+        else:
+            config, demo, images = (set_up.load if stored else set_up.create)(config, folder)
+        if any(word.lstrip("+").startswith(PLUGIN_KEYS) for word in words):
+            set_up.try_plugins(config, demo)
+        if not existed:
+            held.enter_context(folder.lock())
+        if stored != stored_in(root):
+            raise UserError(f"another process has just set {root} up")
+        if not stored:  # of a set-up that was killed
+            folder.checkpoint.unlink(missing_ok=True)
+        if inherits and earlier:
+            inheriting.save_earlier(earlier, folder)
+            inheriting.learn_earlier(config, demo, folder)
+        set_up.save(config, folder, None if stored else demo, images)
+        yield Job("train", config, str(folder.demo))
+
+
+@contextmanager
+def policy_job(verb: str, path: Path, words: Sequence[str]) -> Iterator[Job]:
+    """`eval` or `run`, of a run's best policy. `run` also takes a bundle alone.
+
+    Without `episodes`, `run` becomes `deploy`, which serves the policy as a ROS action.
+    """
+    path = path.expanduser().resolve()
+    folder, stored = RunFolder(path), stored_in(path)
+    if stored is None and not (verb == "run" and (path / "policy.json").is_file()):
+        raise UserError(f"{path} is not a run folder: it has no config.yaml")
+    source = path if stored is None else folder.policy
+    if not (source / "policy.json").is_file():
+        raise UserError(f"{path} has no policy yet")
+    from rl_robot.policies.bundle import Bundle
+
+    bundle = Bundle.load(source)
+    bundle.check_for_arm(path)
+    stored = stored or bundle.settings
+    if verb == "run" and not any(word.startswith("episodes=") for word in words):
+        verb = "deploy"
+    config = checked_config(
+        [f"episodes={EVAL_EPISODES}", *words], stored, may_change=("sim", "seed")
+    )
+    if config.episodes < 1:
+        raise UserError("episodes must be 1 or more")
+    if verb == "deploy" and not config.graph:
+        raise UserError("graph=false offers no action; give episodes=N")
+    config.camera.rescore &= verb == "eval"  # a deployed policy does not wait for a reward
+    from rl_robot.workflows import inheriting, set_up
+
+    config = inheriting.ready_to_act(config, bundle, folder.demo)
+    job = Job(verb, replace(config, run_dir=str(path)), str(source))
+    set_up.check_policy(job)
+    with folder.lock() if job.writes else ExitStack():
+        yield job
+
+
+@contextmanager
+def replay_job(path: Path, words: Sequence[str]) -> Iterator[Job]:
+    """`path` is a recording, an episode, or a run whose demonstration and settings to use."""
+    path = path.expanduser().resolve()
+    stored, may_change = stored_in(path), ("robot.speed", "residual", "sim", "base", "seed")
+    config = checked_config(words, stored, may_change, inherited=_recorded_with(path))
+    from rl_robot.workflows import set_up
+
+    config.camera.rescore = False
+    source = RunFolder(path).demo if stored else path
+    yield Job("replay", set_up.for_replay(config, source), str(source))
+
+
+@contextmanager
+def recording_job(root: Path, words: Sequence[str]) -> Iterator[Job]:
+    """A new recording, or more episodes for one that was begun with the same set-up."""
+    root = root.expanduser().resolve()
+    if stored_in(root) is not None:
+        raise UserError(f"{root} is a run folder; record into a folder of its own")
+    inherited = _recorded_with(root)
+    first = [f"episodes={MAX_RECORDED}", *["task=own"] * (inherited is None)]
+    config = checked_config([*first, *words, *ATTENDED], inherited, NOT_RECORDED)
+    if config.episodes > MAX_RECORDED:
+        raise UserError(f"a recording holds at most {MAX_RECORDED} episodes")
+    from rl_robot.workflows import set_up
+
+    config = replace(set_up.for_driving(config), run_dir=str(root))
+    with RunFolder(root).lock():
+        write_atomically(root / RECORDING, to_yaml(config).encode())
+        yield Job("record", config, options={"to": str(root)})
+
+
+@contextmanager
+def teaching_job(path: Path, words: Sequence[str]) -> Iterator[Job]:
+    """There is no workspace yet, so the arm moves slowly, and only under the operator's hand."""
+    path = path.expanduser().resolve()
+    if path.exists() or not path.parent.is_dir():
+        raise UserError(f"{path} {'exists already' if path.exists() else 'has no folder to go in'}")
+    config = checked_config([*JOGGING, *words, *ATTENDED], None)
+    robot = replace(config.robot, speed=min(config.robot.speed, JOGGING_SPEED))
+    from rl_robot.workflows import set_up
+
+    yield Job("teach", set_up.for_driving(replace(config, robot=robot)), options={"to": str(path)})
+
+
+def _recorded_with(demo: Path) -> Settings | None:
+    """The task, arm and camera of the recording that a demonstration belongs to."""
+    path = (demo.parent.parent if demo.is_file() else demo) / RECORDING
+    if not path.is_file():
+        return None
+    return meaning(read_settings(path), without=NOT_RECORDED)
+
+
+def checked_config(
+    words: Sequence[str],
+    stored: Settings | None,
+    may_change: Sequence[str] = (),
+    inherited: Settings | None = None,
+    defaults: Settings | None = None,
+) -> Config:
+    """`stored` settings bind. A recording's `inherited` ones are, like `defaults`, only a start."""
+    layer = stored or inherited or defaults
+    if layer and isinstance(layer.get("robot"), dict):  # these hold for one command only
+        layer = {**layer, "graph": True, "robot": {**layer["robot"], "network": False}}
+        if isinstance(layer.get("log"), dict):
+            layer["log"] = {**layer["log"], "bag": False}
+    config = compose(words, layer)
+    if config.simulated and config.sim.reset == "manual":
+        config = replace(config, operator=True, sim=replace(config.sim, realtime=True))
+    if config.task.scene.get("path"):  # so that the run can be used from any folder
+        config.task.scene["path"] = str(Path(config.task.scene["path"]).expanduser().resolve())
+    if stored is not None:
+        check_same_meaning(config, stored, [*FREE, *may_change])
+    if config.operator or config.console.always:
+        from rl_robot.control.gamepad import check_devices
+
+        check_devices(config.teleop.devices)
+    if inherited is not None and stored is None:
+        _check_recorded_alike(config, inherited)
+    if not config.simulated and not config.operator:
+        raise UserError("a real arm always has an operator, so operator=false is refused")
+    if not config.graph and (config.operator or not config.lockstep):
+        raise UserError("graph=false runs only the simulator, in lockstep and with no operator")
+    if config.log.bag and not config.graph:
+        raise UserError("graph=false has no topics to record, so it needs log.bag=false")
+    if config.sim.faults and config.lockstep:
+        raise UserError("sim.faults needs sim.realtime=true")
+    if config.simulated and "topic" not in config.camera.source:
+        raise UserError("the simulator's camera is a ROS topic; other cameras need robot=kinova")
+    return config
+
+
+def _check_recorded_alike(config: Config, recorded: Settings) -> None:
+    """A recording's pixels and poses hold only for its camera and its tool."""
+    calibration = recorded.get("camera", {}).get("calibration", {})
+    robot = {key: recorded.get("robot", {}).get(key) for key in ("model", "tool_offset_m")}
+    now = dataclasses.asdict(config)
+    if calibration.get("pose") and calibration != now["camera"]["calibration"]:
+        raise UserError("this was recorded with another camera.calibration; record it again")
+    for key, value in robot.items():
+        if value != now["robot"][key]:
+            raise UserError(f"this was recorded with robot.{key}={value}; record it again")
