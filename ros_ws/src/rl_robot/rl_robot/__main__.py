@@ -1,0 +1,5 @@
+"""`python -m rl_robot`."""
+
+from rl_robot.cli.main import main
+
+main()
