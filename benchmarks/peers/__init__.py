@@ -1,0 +1,1 @@
+"""Other libraries, as plug-ins to compare against."""
