@@ -26,7 +26,7 @@ def main() -> None:
         if not data.exists():
             rl_robot("family", "--to", data)
         words = ["method=bc", f"data={data}", "env=family", f"offline.split={data / 'split.json'}"]
-        words += [f"steps={options.steps}", f"offline.every={options.steps}", "eval.episodes=10"]
+        words += [f"steps={options.steps}", f"eval.every_steps={options.steps}", "eval.episodes=10"]
         for network in ("mlp", "compositional"):
             for seed in options.seeds:
                 run = [f"network={network}", f"seed={seed}", f"run_dir={folder}/{network}-{seed}"]

@@ -27,9 +27,11 @@ from rl_robot.learners.bc import Spaces
 from rl_robot.policies.bundle import Bundle
 from rl_robot.policies.network import make_network, network_weights
 from rl_robot.runs.folder import RunFolder
-from rl_robot.workflows.environments import Gym, play
-from rl_robot.workflows.offline import OfflineRun, train_offline
-from rl_robot.workflows.offline_job import offline_config
+from rl_robot.workflows.environments import Gym
+from rl_robot.workflows.method import Context
+from rl_robot.workflows.method_job import method_config
+from rl_robot.workflows.method_run import make_method, tested, train_method
+from rl_robot.workflows.rollouts import play
 
 METHODS = ("bc", "iql")
 FEATURES, ACTIONS, BATCH, WIDE, NARROW = 93, 8, 256, [256, 256], [64, 64]
@@ -72,7 +74,7 @@ def peer(python, root, hidden, jobs):
 def settings(method, root, hidden, seed, *words):
     run = [f"method={method}", f"data={root}", f"seed={seed}"]
     same = [f"offline.hidden={hidden}", "offline.standardise=false", "device=cpu"]
-    return offline_config([*run, *same, *words], Path(root, f"{method}-{seed}"))[0]
+    return method_config("offline", [*run, *same, *words], Path(root, f"{method}-{seed}"))[0]
 
 
 def with_their_weights(config, theirs):
@@ -121,7 +123,7 @@ def losses_and_speed(python, root):
         config, steps = settings(name, root, WIDE, 0), TIMED_STEPS[name]
         batch = [torch.tensor(theirs[key]) for key in Batch._fields]
         losses = with_their_weights(config, theirs).losses(*batch)
-        method = OfflineRun(config, RunFolder(Path(config.run_dir)), quiet).method()
+        method = make_method(Context(config, RunFolder(Path(config.run_dir)), quiet))
         method.update(0)
         began = time.process_time()
         for step in range(1, steps):
@@ -155,19 +157,24 @@ def returns(python, root, seeds, steps):
     means = [np.mean([e.total_reward for e in episodes[half::2]]) for half in range(2)]
     yield "data", dict(zip(("scripted", "random"), means, strict=True))
     store([e.with_arrays(reward=REWARD_SCALE * e["reward"]) for e in episodes], root, TORQUE)
-    words = ["env=gym:Pendulum-v1", f"steps={steps}", f"offline.every={steps}", "eval.episodes=1"]
+    words = [
+        "env=gym:Pendulum-v1",
+        f"steps={steps}",
+        f"eval.every_steps={steps}",
+        "eval.episodes=1",
+    ]
     coding = Coding(np.zeros(3), np.ones(3), np.full((1, 1), -TORQUE), np.full((1, 1), TORQUE))
     for name in METHODS:
         scores = {"ours": [], "d3rlpy": []}
         found = peer(python, root, NARROW, [(name, steps, seed) for seed in seeds])
         for seed, theirs in zip(seeds, found, strict=True):
             config = settings(name, root, NARROW, seed, *words)
-            train_offline(config, None, False, quiet)
+            train_method(config, None, False, quiet)
             folder = RunFolder(Path(config.run_dir))
             ours = Bundle.load(folder.policy)
             weights = network_weights(with_their_weights(config, theirs).policy(), coding)
             for who, policy in (("ours", ours), ("d3rlpy", replace(ours, weights=weights))):
-                row = OfflineRun(config, folder, quiet).evaluate(policy, "test", 20)
+                row = tested(Context(config, folder, quiet), policy, 20)
                 scores[who].append(round(row["return"]))
         yield name, scores
 

@@ -1,2 +1,2 @@
 # The learner of `train`, with its own settings under `learner`.
-_target_: rl_robot.workflows.learning.Retraining
+_target_: rl_robot.workflows.retraining.Retraining

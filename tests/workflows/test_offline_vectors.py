@@ -16,7 +16,8 @@ from rl_robot.data.layout import has_layout
 from rl_robot.data.sampler import Sampler
 from rl_robot.runs.metrics import read_metrics
 from rl_robot.workflows import lessons
-from rl_robot.workflows.environments import Family, Gym, play
+from rl_robot.workflows.environments import Family, Gym
+from rl_robot.workflows.rollouts import play
 from tests.data.foreign import d4rl, exorl
 from tests.workflows.offline_runs import rl_robot
 
@@ -39,7 +40,7 @@ def offline(data, run, *words):
 
 
 def test_resuming_twice_equals_an_unbroken_run_even_without_the_data(tmp_path):
-    data, words = dataset(tmp_path / "data"), ("method=iql", "offline.every=20")
+    data, words = dataset(tmp_path / "data"), ("method=iql", "eval.every_steps=20")
     whole = offline(data, tmp_path / "whole", *words, "steps=30")
     offline(data, tmp_path / "parts", *words, "steps=7")
     shutil.rmtree(tmp_path / "parts/columns")

@@ -55,12 +55,12 @@ def train(options: Options, display: Display) -> Outcome:
 
 def evaluate(options: Options, display: Display) -> Outcome:
     """compare a run's base and learned policies, from matched starts"""
-    from rl_robot.workflows.offline_job import environment_config
+    from rl_robot.workflows.method_job import environment_config
 
     if config := environment_config(options.path, options.words):
-        from rl_robot.workflows.offline import evaluate_offline
+        from rl_robot.workflows.method_run import evaluate_method
 
-        result = evaluate_offline(config, display.progress)
+        result = evaluate_method(config, display.progress)
         return result, "\n".join(figures(result))
     result = _carry_out("eval", options, display)
     return result, "\n".join(
@@ -149,7 +149,7 @@ def _carry_out(verb: str, options: Options, display: Display) -> dict[str, Any]:
 
 
 def figures(result: dict[str, Any]) -> list[str]:
-    """An offline run's evaluation, and its report."""
+    """A method's evaluation, and its report."""
     numbers = {key: value for key, value in result.items() if isinstance(value, float)}
     lines = [f"  {key.replace('_', ' '):15}{value:.4g}" for key, value in numbers.items()]
     if result.get("episodes"):

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from rl_robot.cli import calibrate, datasets, jobs, offline
+from rl_robot.cli import calibrate, collect, datasets, jobs, methods
 from rl_robot.cli.display import Display
 from rl_robot.cli.jobs import Options, Outcome
 from rl_robot.config.errors import UserError
@@ -45,7 +45,8 @@ def declare(parser: argparse.ArgumentParser) -> None:
     add("report", report, "RUN")
     calibrate.declare(add)
     datasets.declare(add)
-    offline.declare(add)
+    methods.declare(add)
+    collect.declare(add)
     operating = add("console", console, words=False)
     operating.add_argument("run", nargs="?", metavar="RUN|URL", help="needed if several are live")
     once = operating.add_mutually_exclusive_group()

@@ -19,7 +19,9 @@ from rl_robot.config.structure import convert, structure
 
 GROUPS = ("task", "robot", "camera", "base", "reward", "explorer", "learner", "method")
 HARDWARE = "robot=kinova"
+ENVIRONMENT = ("env", "frame_stack", "action_repeat")
 MEANING = (
+    *(*ENVIRONMENT, "pixels", "steering"),
     *("seed", "task", "base", "reward", "residual", "learner", "sim", "camera.calibration"),
     *("robot.driver", "robot.model", "robot.rate_hz", "robot.speed", "robot.tool_offset_m"),
     *("robot.fingertip_m", "robot.home_deg", "camera.encoder", "camera.rescore"),

@@ -14,12 +14,19 @@ def build(plugin: Mapping[str, Any], *args: object) -> Any:
     """Calls the target with `args`, then with the plug-in's other keys by name."""
     settings = dict(plugin)
     target = settings.pop(TARGET, None)
+    factory = resolve(target)
     try:
-        factory = pkgutil.resolve_name(target)
         inspect.signature(factory).bind(*args, **settings)
-    except (ImportError, AttributeError, SyntaxError, TypeError, ValueError) as error:
+    except (TypeError, ValueError) as error:
         raise UserError(f"cannot use {TARGET}={target}: {error}") from error
     return factory(*args, **settings)
+
+
+def resolve(target: Any) -> Any:
+    try:
+        return pkgutil.resolve_name(target)
+    except (ImportError, AttributeError, SyntaxError, TypeError, ValueError) as error:
+        raise UserError(f"cannot use {TARGET}={target}: {error}") from error
 
 
 def kind(section: Mapping[str, Any]) -> object:

@@ -172,8 +172,26 @@ class ResidualConfig:
 
 
 @dataclass
+class SteeringConfig:
+    """How an agent sees and moves the arm. The limits have the axes of a residual's."""
+
+    guided: bool = True
+    limit: list[float] = within([0.06, 0.06, 0.0, 0.0, 0.0, 0.0, 0.0], 0, 1, length=7)
+    sees_tool: bool = True
+
+
+@dataclass
+class RayConfig:
+    address: str | None = None
+    workers: int = within(0, 0, 1024)
+    evaluators: int = within(0, 0, 64)
+    environments: int = within(16, 1, 1024)
+
+
+@dataclass
 class EvalConfig:
     every: int = within(10, 0)
+    every_steps: int = within(5000, 1)
     episodes: int = within(5, 1)
     stop_after: int = within(15, 0)
     final_episodes: int = within(20, 0)
@@ -190,7 +208,6 @@ class OfflineConfig:
     rescore: bool = False
     only_successes: bool = False
     held_out: float = within(0.1, 0, 0.9)
-    every: int = within(5000, 1)
     split: str | None = None
     tasks: list[str] = field(default_factory=list)
     without: list[str] = field(default_factory=list)
@@ -239,6 +256,10 @@ class Config:
     env: str | None = None
     frame_stack: int = within(1, 1, 32)
     action_repeat: int = within(1, 1, 100)
+    pixels: bool = False
+    randomise: bool = False
+    fork_from: str | None = None
+    safety_filter: str | None = None
     graph: bool = True
     operator: bool = False
     device: str = one_of("auto", "cpu", "cuda", "mps")
@@ -252,6 +273,8 @@ class Config:
     base: Plugin = field(default_factory=dict)
     reward: Plugin = field(default_factory=dict)
     residual: ResidualConfig = field(default_factory=ResidualConfig)
+    steering: SteeringConfig = field(default_factory=SteeringConfig)
+    ray: RayConfig = field(default_factory=RayConfig)
     explorer: Plugin = field(default_factory=dict)
     learner: Plugin = field(default_factory=dict)
     offline: OfflineConfig = field(default_factory=OfflineConfig)

@@ -20,9 +20,11 @@ class Adam(nn.Module):
     moments: Tensor
     steps: Tensor
 
-    def __init__(self, parameters: Iterable[Tensor], lr: float) -> None:
+    def __init__(
+        self, parameters: Iterable[Tensor], lr: float, eps: float = 1e-8, max_norm: float = 0.0
+    ) -> None:
         super().__init__()
-        self._tuned, self._lr = list(parameters), lr
+        self._tuned, self.lr, self._eps, self._max_norm = list(parameters), lr, eps, max_norm
         sizes = [part.numel() for part in self._tuned]
         self.register_buffer("moments", self._tuned[0].new_zeros(2, sum(sizes)))
         self.register_buffer("steps", self._tuned[0].new_zeros(()))
@@ -34,6 +36,9 @@ class Adam(nn.Module):
     def descend(self, loss: Tensor) -> Tensor:
         """One step down `loss`, which is returned detached. No other gradient is computed."""
         gradients = [part.contiguous() for part in torch.autograd.grad(loss, self._tuned)]
+        if self._max_norm:
+            norm = torch.stack(torch._foreach_norm(gradients)).norm()
+            gradients = [*torch._foreach_mul(gradients, (self._max_norm / norm).clamp(max=1))]
         self.steps.add_(1)
         with torch.no_grad():
             torch._fused_adam_(
@@ -43,11 +48,11 @@ class Adam(nn.Module):
                 self._moments[1],
                 [],
                 [self.steps] * len(gradients),
-                lr=self._lr,
+                lr=self.lr,
                 beta1=0.9,
                 beta2=0.999,
                 weight_decay=0.0,
-                eps=1e-8,
+                eps=self._eps,
                 amsgrad=False,
                 maximize=False,
             )

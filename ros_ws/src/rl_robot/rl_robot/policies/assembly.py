@@ -2,27 +2,32 @@
 
 import numpy as np
 import safetensors.numpy
-from safetensors import SafetensorError
 
 from rl_robot.config.errors import UserError
 from rl_robot.config.plugins import build
 from rl_robot.config.schema import Config
 from rl_robot.data.demonstration import Demonstration
 from rl_robot.data.seeds import generator
+from rl_robot.data.stepping import Ask
 from rl_robot.data.types import Policy
 from rl_robot.policies import features
+from rl_robot.policies.agent import DAMAGE, HEADER, from_arrays
 from rl_robot.policies.exploration import Explorer
 from rl_robot.policies.network import Cloned, Network, is_network
 from rl_robot.policies.residual import Actor, Residual
+from rl_robot.policies.steering import Steered, Steering
 
 
 class Policies:
     def __init__(self, config: Config, demo: Demonstration) -> None:
         self._demo, self._limit = demo, np.array(config.residual.limit)
+        self._steering = config.steering
         self._base: Policy = build(config.base, demo)
         self._explorer: Explorer = build(config.explorer)
 
-    def for_episode(self, weights: bytes, index: int, seed: int, *, explore: bool) -> Policy:
+    def for_episode(
+        self, weights: bytes, index: int, seed: int, *, explore: bool, skill: int | None = None
+    ) -> Policy:
         """`weights` are the actor's, as safetensors. Without any, the base policy acts alone."""
         if not weights:
             return self._base
@@ -30,13 +35,18 @@ class Policies:
         try:
             if is_network(arrays := safetensors.numpy.load(weights)):
                 return Cloned(self._demo, Network(arrays))
+            if HEADER in arrays:
+                steering, agent = Steering(self._steering, self._demo), from_arrays(arrays)
+                if not agent.spaces.fits(steering.spaces):
+                    raise ValueError("they have other inputs or outputs")
+                return Steered(steering, agent, Ask(seed, explore, skill))
             actor = Actor.from_arrays(arrays)
             if (actor.weights[0].shape[1], actor.axes) != (features.SIZE, axes):
                 raise ValueError("they have other inputs or outputs")
             parts = [*actor.parameters(), actor.centre.atanh(), actor.probe.atanh()]
             if not all(part.isfinite().all() for part in parts):
                 raise ValueError("they are not finite")
-        except (KeyError, IndexError, RuntimeError, ValueError, SafetensorError) as error:
+        except DAMAGE as error:
             raise UserError(f"the policy's weights do not fit its settings: {error}") from error
         noise = None
         if explore and actor.probing:

@@ -10,6 +10,7 @@ from torch import nn
 from rl_robot.data.demonstration import Demonstration
 from rl_robot.data.poses import difference, displaced
 from rl_robot.data.sampler import Coding
+from rl_robot.data.stepping import Ask, Spaces
 from rl_robot.data.types import Action, Array, Observation
 from rl_robot.nets.compositional import Compositional
 from rl_robot.nets.mlp import Mlp
@@ -42,6 +43,8 @@ def is_network(arrays: Mapping[str, Array]) -> bool:
 class Network:
     """Features to an action, both in the data's units. Its weights alone say what shape it has."""
 
+    skills = 0
+
     def __init__(self, arrays: Mapping[str, Array]) -> None:
         self.coding = coding = Coding(*(arrays[name] for name in Coding._fields))
         (inputs,), (_, outputs) = coding.mean.shape, coding.low.shape
@@ -59,10 +62,17 @@ class Network:
         kind = "compositional" if last else "mlp"
         self.body = make_network(kind, hidden, sum(hidden), inputs, outputs).requires_grad_(False)
         self.body.load_state_dict(state)
+        self.spaces = Spaces((inputs,), coding.low[0], coding.high[0])
+
+    def begin(self, asks: Sequence[Ask]) -> None:
+        """It has no memory."""
+
+    def act(self, observations: Array, step: int = 0) -> dict[str, Array]:
+        output = self.body(torch.from_numpy(self.coding.inputs(observations)))
+        return {"action": self.coding.action(output[0].tanh().numpy(), step)}
 
     def __call__(self, inputs: Array, step: int = 0) -> Array:
-        output = self.body(torch.from_numpy(self.coding.inputs(inputs)[None]))
-        return self.coding.action(output[0, 0].tanh().numpy(), step)
+        return np.asarray(self.act(inputs[None], step)["action"][0])
 
 
 def arm_features(

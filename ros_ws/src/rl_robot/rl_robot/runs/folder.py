@@ -36,6 +36,19 @@ class RunFolder:
     def checkpoint(self) -> Path:
         return self.root / "checkpoints" / "learner.pt"
 
+    def milestone(self, step: int) -> Path:
+        return self.root / "checkpoints" / f"step-{step}.pt"
+
+    @property
+    def parent(self) -> "RunFolder":
+        """What a fork keeps of the run that it began from."""
+        return RunFolder(self.root / "parent")
+
+    @property
+    def figures(self) -> Path:
+        """Pictures and videos of a method's own, which the report shows under their names."""
+        return self.root / "figures"
+
     @property
     def columns(self) -> Path:
         """The data of an offline run, converted for sampling."""

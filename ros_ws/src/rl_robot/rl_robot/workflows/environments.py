@@ -1,41 +1,19 @@
-"""The environments that `env=` names, behind one interface, and episodes in them."""
+"""The environments that `env=` names, behind one interface."""
 
 import importlib
-from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple, Protocol
+from typing import Any
 
 import numpy as np
 
 from rl_robot.config.errors import UserError, unknown
 from rl_robot.config.extras import require
+from rl_robot.config.plugins import build
 from rl_robot.config.schema import Config
-from rl_robot.data.episode import Episode
+from rl_robot.data.stepping import Environment, Step
 from rl_robot.data.types import Array
 
 FAMILY = "family"
-MAX_STEPS = 10_000
-"""An episode ends here, if its environment sets no limit."""
-
-
-class Step(NamedTuple):
-    observation: Array
-    reward: float
-    terminal: bool
-    """Whether it ended by itself, and not for lack of time."""
-    last: bool
-    success: bool | None = None
-
-
-class Environment(Protocol):
-    """Observations and actions are flat, and an action lies between `low` and `high`."""
-
-    low: Array
-    high: Array
-
-    def reset(self, seed: int) -> Array: ...
-
-    def step(self, action: Array) -> Step: ...
 
 
 def make_environment(config: Config, task: str = "") -> Environment:
@@ -43,37 +21,12 @@ def make_environment(config: Config, task: str = "") -> Environment:
     kind, _, name = str(config.env).partition(":")
     if config.env == FAMILY:
         return Family(config, task)
+    if config.env == config.task.name:
+        own: Environment = build(config.task.scene)
+        return own
     if kind not in ("dmc", "gym") or not name:
         raise unknown("env", config.env, ["dmc:DOMAIN-TASK", "gym:ID", FAMILY])
     return ControlSuite(name) if kind == "dmc" else Gym(name)
-
-
-def stacked(observations: Array, frames: int) -> Array:
-    """Each row beside those before it, the oldest first. Row 0 stands in for earlier ones."""
-    rows = np.arange(len(observations))[:, None] + np.arange(1 - frames, 1)
-    return np.asarray(observations[rows.clip(0)].reshape(len(rows), -1))
-
-
-def play(env: Environment, policy: Callable[[Array], Array], seed: int, config: Config) -> Episode:
-    """One episode. Its observations are not stacked, and its actions are not clipped."""
-    steps, actions = [Step(env.reset(seed), 0.0, False, False)], [np.zeros_like(env.low)]
-    while not steps[-1].last and len(steps) <= MAX_STEPS:
-        recent = np.array([step.observation for step in steps[-config.frame_stack :]])
-        actions.append(policy(stacked(recent, config.frame_stack)[-1]))
-        reward = 0.0
-        for _ in range(config.action_repeat):
-            step = env.step(np.clip(actions[-1], env.low, env.high))
-            reward += step.reward
-            if step.last:
-                break
-        steps.append(step._replace(reward=reward))
-    observation, rewards, terminal, _, labels = zip(*steps, strict=True)
-    arrays = {"observation": observation, "action": actions, "reward": rewards}
-    arrays["discount"] = tuple(not ended for ended in terminal)
-    success = None if labels[-1] is None else any(labels)
-    return Episode(
-        {key: np.array(v, np.float32) for key, v in arrays.items()}, {"success": success}
-    )
 
 
 class ControlSuite:

@@ -13,8 +13,9 @@ from rl_robot.config.schema import Config, one_of, within
 from rl_robot.data.formats.base import Found
 from rl_robot.data.seeds import derive_seed, generator
 from rl_robot.data.types import Array
-from rl_robot.workflows.environments import FAMILY, Family, play
+from rl_robot.workflows.environments import FAMILY, Family
 from rl_robot.workflows.importing import staged, store
+from rl_robot.workflows.rollouts import play
 from rl_robot.workflows.stages import Progress
 
 NOISE = {"expert": 0.2, "medium": 0.7}

@@ -1,8 +1,6 @@
 """Keeps a learner in step with the episodes in a run folder."""
 
-import hashlib
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import safetensors.numpy
@@ -36,7 +34,7 @@ class Learning:
 
     def _begin(self, episodes: int) -> None:
         """Makes a new learner, from the checkpoint unless that saw more than so many episodes."""
-        self._learner = _new_learner(self._config, self._demo)
+        self._learner = new_learner(self._config, self._demo)
         self._remembered = self._learned = 0
         self._metrics: Mapping[str, float] = {}
         path = self._folder.checkpoint
@@ -44,7 +42,7 @@ class Learning:
         state = load_checkpoint(path) if path.exists() else {}
         resumes = state.get("episodes", episodes + 1) <= episodes
         for index, episode in enumerate(earlier):
-            self._learner.remember(_experience(episode, self._demo, self._limit))
+            self._learner.remember(experience(episode, self._demo, self._limit))
             if not resumes:
                 self._learner.learn(generator(self._config.seed, "earlier", index))
         if resumes:
@@ -66,7 +64,7 @@ class Learning:
             self._remembered += 1
             usable = episode.steps > 0 and not episode.interrupted
             if usable:
-                self._learner.remember(_experience(episode, self._demo, self._limit))
+                self._learner.remember(experience(episode, self._demo, self._limit))
             if self._learned < self._remembered:
                 self._learned = self._remembered
                 rng = generator(self._config.seed, "learning", self._learned)
@@ -75,35 +73,7 @@ class Learning:
         return safetensors.numpy.save(self._learner.policy().arrays()), self._metrics
 
 
-class Retraining:
-    """The same learner as an offline method, on a run's earlier episodes alone."""
-
-    def __init__(self, config: Config, demo: Demonstration, folder: RunFolder) -> None:
-        self._seed, self._learner = config.seed, _new_learner(config, demo)
-        self._stride = max(1, config.learner.get("updates_per_episode", 1))
-        digest = hashlib.sha256()
-        for episode in Dataset(folder.earlier):
-            self._learner.remember(_experience(episode, demo, np.array(config.residual.limit)))
-            digest.update(episode["reward"].tobytes())
-        self.identity = digest.hexdigest()
-
-    def update(self, step: int) -> Mapping[str, float]:
-        """The learner makes an episode's updates at once, at the first of those steps."""
-        if (step - 1) % self._stride:
-            return {}
-        return self._learner.learn(generator(self._seed, "learning", step))
-
-    def weights(self) -> bytes:
-        return safetensors.numpy.save(self._learner.policy().arrays())
-
-    def state_dict(self) -> dict[str, Any]:
-        return self._learner.state_dict()
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._learner.load_state_dict(state)
-
-
-def _new_learner(config: Config, demo: Demonstration) -> Learner:
+def new_learner(config: Config, demo: Demonstration) -> Learner:
     device = pick_device(config.device)
     torch.set_num_threads(1)
     torch.manual_seed(derive_seed(config.seed, "weights"))
@@ -112,7 +82,7 @@ def _new_learner(config: Config, demo: Demonstration) -> Learner:
     return learner
 
 
-def _experience(episode: Episode, demo: Demonstration, limit: Array) -> Experience:
+def experience(episode: Episode, demo: Demonstration, limit: Array) -> Experience:
     observations, free = episode["observation"], limit > 0
     return Experience(
         features.features(demo, observations[0], observations, np.arange(len(observations))),

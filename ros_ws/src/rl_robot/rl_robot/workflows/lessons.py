@@ -22,7 +22,7 @@ from rl_robot.data.sampler import HELD_OUT, TEST, TRAIN, Rows, convert
 from rl_robot.data.seeds import generator
 from rl_robot.runs.folder import RunFolder
 from rl_robot.workflows import cloning
-from rl_robot.workflows.environments import stacked
+from rl_robot.workflows.rollouts import stacked
 from rl_robot.workflows.scoring import Scorer
 from rl_robot.workflows.stages import Progress
 from rl_robot.workflows.training import REGION_MARGIN_M

@@ -48,7 +48,7 @@ class LocalStages:
         except Fault as fault:
             raise UserError(f"refused to start: {fault}") from fault
         policy = self._policies.for_episode(
-            weights(), attempt.index, attempt.seed, explore=attempt.explore
+            weights(), attempt.index, attempt.seed, explore=attempt.explore, skill=attempt.skill
         )
         episode, _ = run_episode(self._env, policy, attempt.seed)
         if self._config.sim.demonstrated_m is None:

@@ -46,13 +46,13 @@ def training_job(words: Sequence[str]) -> Iterator[Job]:
     if any(word.startswith("episodes=") for word in words):  # who names a number wants them all
         words = ["eval.stop_after=0", *words]
     if stored and stored.get("method"):
-        raise UserError(f"{root} is an offline run; to learn on top of it, give base={root}")
+        raise UserError(f"{root} is a method's run; to learn on top of it, give base={root}")
     words, base = named_base(words, stored)
     recorded = _recorded_with(demo_path) if demo_path else None
     defaults = None if stored else starting_settings(words, base)
     config = checked_config(words, stored, inherited=recorded, defaults=defaults)
     if config.method:
-        raise UserError("method= is for 'rl-robot offline'")
+        raise UserError("method= is for 'rl-robot offline' and 'pretrain'")
     if stored:
         check_same_meaning(config, stored, keys=["data"])
     root = root or new_folder(config)
@@ -188,6 +188,8 @@ def checked_config(
         if isinstance(layer.get("log"), dict):
             layer["log"] = {**layer["log"], "bag": False}
     config = compose(words, layer)
+    if config.env:
+        raise UserError(f"{config.env} is not the arm's; use it with 'rl-robot pretrain'")
     if config.simulated and config.sim.reset == "manual":
         config = replace(config, operator=True, sim=replace(config.sim, realtime=True))
     if config.task.scene.get("path"):  # so that the run can be used from any folder

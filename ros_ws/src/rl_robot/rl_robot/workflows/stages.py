@@ -23,6 +23,8 @@ class Attempt:
     explore: bool = False
     region: Region | None = None
     """Where the object must start. By default an operator is held to `task.range_m`."""
+    skill: int | None = None
+    """For an agent that has skills, in this process only."""
 
 
 class Stages(Protocol):

@@ -1,19 +1,18 @@
-"""What a new offline run needs in its folder before the first update."""
+"""What a new run of `offline` or `pretrain` needs in its folder before its first step."""
 
 from pathlib import Path
 
+from rl_robot.config.compose import ENVIRONMENT
 from rl_robot.config.errors import UserError
 from rl_robot.config.plugins import TARGET
 from rl_robot.config.schema import Config
 from rl_robot.data.episode import Episode
 from rl_robot.data.sampler import INDEX
 from rl_robot.runs.folder import RunFolder
-from rl_robot.workflows import cloning, inheriting, lessons, set_up
-from rl_robot.workflows.learning import Retraining
+from rl_robot.workflows import cloning, forking, inheriting, lessons, set_up
+from rl_robot.workflows.retraining import Retraining
 from rl_robot.workflows.sources import RIG, check_alike, made_with
 from rl_robot.workflows.stages import Progress
-
-ENVIRONMENT_KEYS = ("env", "frame_stack", "action_repeat")
 
 
 def retrains(config: Config) -> bool:
@@ -25,14 +24,23 @@ def create(
 ) -> Config:
     """Writes the demonstration, if the data is the arm's, and what a residual starts from."""
     (folder.columns / INDEX).unlink(missing_ok=True)  # of a set-up that was killed
+    if config.fork_from:
+        forking.take(config, folder)
     if retrains(config):
         _check_for_arm(config)
         config, demo, _ = inheriting.create(config, folder, base, task_named)
         set_up.try_plugins(config, demo)
         inheriting.save_earlier(inheriting.earlier_episodes(config, demo), folder)
+    elif config.fork_from and not base:
+        if config.env is None and forking.parent_of(Path(config.fork_from))[0].demo.exists():
+            _check_for_arm(config)
+        return config
     elif base:
         raise UserError("base=RUN is for a residual: for train, or for method=residual")
-    elif cloning.is_arm(Episode.load((chosen := lessons.choose(config)).paths[0])):
+    elif not config.data and not config.env:
+        _check_for_arm(config)
+        config, demo, _ = set_up.create(config, folder)
+    elif config.data and cloning.is_arm(Episode.load((chosen := lessons.choose(config)).paths[0])):
         _check_for_arm(config)
         if len(chosen.train) > 1:
             tasks = ", ".join(chosen.train)
@@ -40,7 +48,7 @@ def create(
         config, demo = cloning.set_up(config, chosen.paths, task_named)
         for source in map(Path, config.data):
             check_alike(config, source, made_with(source), ("task", *RIG))
-    elif task_named or config.demo:
+    elif (task_named and config.env != config.task.name) or config.demo:
         raise UserError("task= and demo= are for the arm's episodes, and these are not; use env=")
     else:
         folder.demo.unlink(missing_ok=True)
@@ -52,6 +60,6 @@ def create(
 
 
 def _check_for_arm(config: Config) -> None:
-    for key in (*ENVIRONMENT_KEYS, "network"):
+    for key in (*ENVIRONMENT, "network"):
         if (value := getattr(config, key)) != getattr(Config, key):
             raise UserError(f"{key}={value} does not suit the arm's episodes")

@@ -1,4 +1,4 @@
-"""From an offline command's words to its checked settings, with its folder held. No torch loads."""
+"""From the words of `offline` or `pretrain` to checked settings and a held folder. No torch."""
 
 import os
 import zlib
@@ -9,6 +9,7 @@ from pathlib import Path
 from shutil import rmtree
 
 from rl_robot.config.compose import (
+    ENVIRONMENT,
     FREE,
     MEANING,
     Settings,
@@ -20,43 +21,50 @@ from rl_robot.config.errors import UserError
 from rl_robot.config.plugins import TARGET
 from rl_robot.config.schema import Config
 from rl_robot.runs.folder import RunFolder
+from rl_robot.workflows import forking
 from rl_robot.workflows.prepare import EVAL_EPISODES
 from rl_robot.workflows.sources import is_foreign, named_base
 from rl_robot.workflows.stages import Progress
 from rl_robot.workflows.words import named_path, names, new_folder, starting_settings, stored_in
 
-OFFLINE_MEANING = ("method", "network", "data", "offline", "env", "frame_stack", "action_repeat")
+METHOD_MEANING = ("method", "network", "data", "offline", "fork_from")
+PRETRAINING = "rl_robot.workflows.pretraining."
+"""Where our methods that need no data are."""
+ASKED = {
+    "offline": "method=bc, iql, residual, world_model or safe_mpc, and data=PATH",
+    "pretrain": "method=ppo, diayn, smm, aps or adapt, and no data",
+}
 
 
 @contextmanager
-def offline_job(
-    words: Sequence[str], progress: Progress
+def method_job(
+    verb: str, words: Sequence[str], progress: Progress
 ) -> Iterator[tuple[Config, Path | None, bool]]:
-    """`offline_config`, once the data that is in other tools' formats has been imported."""
+    """`method_config`, once the data that is in other tools' formats has been imported."""
     sources, root = [*map(Path, data_words(words))], named_path(words, "run_dir")
     words = [word for word in words if not word.startswith("data=")]
     ready = [f"data={source}" for source in sources if not is_foreign(source)]
     if root is None or (len(ready) < len(sources) and not stored_in(root)):
-        config, _ = _composed([*words, *ready], None)  # a mistake is answered before a long import
-        _check_asked(config, sources or config.data)
-        root = root or new_folder(config, "offline")
+        config, _ = _composed(verb, [*words, *ready], None)  # answers before a long import
+        _check_asked(verb, config, sources or config.data)
+        root = root or new_folder(config, verb)
     with _held(folder := RunFolder(root)):
         data = [f"data={_dataset(source, folder, progress)}" for source in sources]
-        yield offline_config([*words, *data], root)
+        yield method_config(verb, [*words, *data], root)
 
 
-def offline_config(words: Sequence[str], root: Path) -> tuple[Config, Path | None, bool]:
-    """For a new offline run or a resume: its settings, any `base=RUN`, and whether `task=` is."""
+def method_config(verb: str, words: Sequence[str], root: Path) -> tuple[Config, Path | None, bool]:
+    """For a new run or a resume: its settings, any `base=RUN`, and whether `task=` is."""
     stored = stored_in(root)
     if stored and not stored.get("method"):
         raise UserError(f"{root} is an online run; give it as data={root}, with another run_dir")
-    config, base = _composed(words, stored)
-    _check_asked(config, config.data)
+    config, base = _composed(verb, words, stored)
+    _check_asked(verb, config, config.data)
     split = config.offline.split and str(Path(config.offline.split).expanduser().resolve())
     config = replace(config, offline=replace(config.offline, split=split))
     config = replace(config, data=data_words([f"data={path}" for path in config.data]))
     if stored:
-        check_same_meaning(config, stored, [*FREE, "offline.every"], [*MEANING, *OFFLINE_MEANING])
+        check_same_meaning(config, stored, FREE, [*MEANING, *METHOD_MEANING])
         if names(words, "demo") and str(named_path(words, "demo")) != stored.get("demo"):
             raise UserError(f"this run was made with another demonstration than demo={config.demo}")
         config = replace(config, demo=stored.get("demo"))
@@ -65,29 +73,38 @@ def offline_config(words: Sequence[str], root: Path) -> tuple[Config, Path | Non
 
 
 def environment_config(path: Path, words: Sequence[str]) -> Config | None:
-    """For `eval`, if this is an offline run whose policy is not the arm's."""
+    """For `eval`, if this is a method's run whose policy is not the arm's."""
     folder = RunFolder(path.expanduser().resolve())
     stored = stored_in(folder.root)
     if not stored or not stored.get("method") or folder.demo.exists():
         return None
     config = compose_unmoving([f"episodes={EVAL_EPISODES}", *words], stored)
-    check_same_meaning(config, stored, ["env"], OFFLINE_MEANING)
+    check_same_meaning(config, stored, ["env"], [*METHOD_MEANING, *ENVIRONMENT])
     _check_env(config, words)
     if config.episodes < 1:
         raise UserError("episodes must be 1 or more")
     return replace(config, run_dir=str(folder.root))
 
 
-def _composed(words: Sequence[str], stored: Settings | None) -> tuple[Config, Path | None]:
+def _composed(
+    verb: str, words: Sequence[str], stored: Settings | None
+) -> tuple[Config, Path | None]:
     words, base = named_base(words, stored)
     if not stored and any(word.startswith(("reward=", "reward.")) for word in words):
         words = ["offline.rescore=true", *words]
+    if parent := named_path(words, "fork_from"):
+        words = [*words, f"fork_from={parent}"]
+        stored = stored or forking.starting_settings(parent, verb == "pretrain")
     return compose_unmoving(words, stored or starting_settings(words, base)), base
 
 
-def _check_asked(config: Config, data: Sequence[object]) -> None:
-    if TARGET not in config.method or not data:
-        raise UserError("give method=bc, iql or residual, and data=PATH")
+def _check_asked(verb: str, config: Config, data: Sequence[object]) -> None:
+    target, offline = str(config.method.get(TARGET, "")), verb == "offline"
+    other = target.startswith("rl_robot.") and target.startswith(PRETRAINING) == offline
+    if not target or other or bool(data) != offline:
+        raise UserError(f"give {ASKED[verb]}")
+    if not (offline or config.simulated):
+        raise UserError("pretrain runs only in simulation, and these are a real arm's settings")
 
 
 def _dataset(source: Path, folder: RunFolder, progress: Progress) -> Path:

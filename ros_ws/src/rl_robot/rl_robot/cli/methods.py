@@ -1,4 +1,4 @@
-"""The verbs that train from stored episodes, and that make the family's."""
+"""The verbs that train a method, and that make the family's episodes."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -10,17 +10,27 @@ from rl_robot.cli.jobs import Options, Outcome, figures
 
 def declare(add: Callable[..., Any]) -> None:
     add("offline", offline)
+    add("pretrain", pretrain)
     add("family", family).add_argument("--to", type=Path, required=True, metavar="DIR")
 
 
 def offline(options: Options, display: Display) -> Outcome:
-    """train from stored episodes: method=bc|iql|residual data=PATH; the same run_dir resumes"""
-    from rl_robot.workflows.offline_job import offline_job
+    """train from data=PATH, by method=bc|iql|residual|world_model|safe_mpc; resumes by run_dir"""
+    return _train("offline", options, display)
 
-    with offline_job(options.words, display.progress) as (config, base, task_named):
-        from rl_robot.workflows.offline import train_offline
 
-        result = train_offline(config, base, task_named, display.progress)
+def pretrain(options: Options, display: Display) -> Outcome:
+    """train in simulation, by method=ppo|diayn|smm|aps|adapt; resumes by run_dir"""
+    return _train("pretrain", options, display)
+
+
+def _train(verb: str, options: Options, display: Display) -> Outcome:
+    from rl_robot.workflows.method_job import method_job
+
+    with method_job(verb, options.words, display.progress) as (config, base, task_named):
+        from rl_robot.workflows.method_run import train_method
+
+        result = train_method(config, base, task_named, display.progress)
     return result, "\n".join([f"trained for {result['steps']} steps", *figures(result)])
 
 
