@@ -1,0 +1,45 @@
+"""Trainable networks between small pictures and vectors, in DreamerV2's layout."""
+
+from itertools import pairwise
+
+from torch import Tensor, nn
+
+SIDE_PX = 64
+
+
+class PictureEncoder(nn.Module):
+    """Four stride-2 convolutions, of `depth` channels and then twice as many each time."""
+
+    def __init__(self, channels: int, depth: int) -> None:
+        super().__init__()
+        self.width = 32 * depth
+        """Of its output."""
+        self.layers = nn.Sequential()
+        for inputs, outputs in pairwise([channels, depth, 2 * depth, 4 * depth, 8 * depth]):
+            self.layers.extend([nn.Conv2d(inputs, outputs, 4, 2), nn.ELU()])
+
+    def forward(self, pictures: Tensor) -> Tensor:
+        """(..., 64, 64, channels), of floats about zero, to (..., width)."""
+        # The channels stay last in memory, which needs no copy and is the fast layout.
+        batch = pictures.reshape(-1, *pictures.shape[-3:]).permute(0, 3, 1, 2)
+        maps: Tensor = self.layers(batch)
+        return maps.permute(0, 2, 3, 1).reshape(*pictures.shape[:-3], self.width)
+
+
+class PictureDecoder(nn.Module):
+    def __init__(self, inputs: int, channels: int, depth: int) -> None:
+        super().__init__()
+        # A transposed convolution of a single pixel is a plain product, which is much faster.
+        self.first = nn.Sequential(
+            nn.Linear(inputs, 32 * depth), nn.Linear(32 * depth, 100 * depth)
+        )
+        self.layers = nn.Sequential()
+        sizes = pairwise([4 * depth, 2 * depth, depth, channels])
+        for (before, after), kernel in zip(sizes, (5, 6, 6), strict=True):
+            self.layers.extend([nn.ELU(), nn.ConvTranspose2d(before, after, kernel, 2)])
+
+    def forward(self, features: Tensor) -> Tensor:
+        """(..., inputs) to (..., 64, 64, channels)."""
+        maps = self.first(features.flatten(0, -2)).unflatten(1, (5, 5, -1))
+        pictures: Tensor = self.layers(maps.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
+        return pictures.reshape(*features.shape[:-1], *pictures.shape[1:])
