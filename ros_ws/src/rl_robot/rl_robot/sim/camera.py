@@ -23,15 +23,19 @@ BLOCKS_ACROSS = 80
 """Stereo matching works on blocks, so neighbouring pixels share their errors and holes."""
 
 
+def plain_renderer(physics: mjcf.Physics, width: int, height: int, camera: str | int) -> Renderer:
+    """Without the effects that cost a software renderer most of its time."""
+    renderer = Renderer(physics, height, width, camera, max_geom=physics.model.ngeom + 100)
+    for flag in ("SHADOW", "REFLECTION", "SKYBOX", "HAZE"):
+        renderer.scene.flags[getattr(mujoco.mjtRndFlag, f"mjRND_{flag}")] = False
+    return renderer
+
+
 class Camera:
     def __init__(self, physics: mjcf.Physics, sim: SimConfig, delay_frames: int) -> None:
         self._physics, self._has_depth = physics, sim.depth
         width, height = sim.image_size
-        self._renderer = Renderer(
-            physics, height, width, camera_id="camera", max_geom=physics.model.ngeom + 100
-        )
-        for flag in ("SHADOW", "REFLECTION", "SKYBOX", "HAZE"):
-            self._renderer.scene.flags[getattr(mujoco.mjtRndFlag, f"mjRND_{flag}")] = False
+        self._renderer = plain_renderer(physics, width, height, "camera")
         # Drawing fresh noise costs more than rendering, so each frame takes a random window.
         self._values = width * height * 3
         noise = np.random.default_rng(0).standard_normal(2 * self._values, np.float32)

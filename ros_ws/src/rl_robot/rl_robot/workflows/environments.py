@@ -2,45 +2,70 @@
 
 import importlib
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
+import cv2
 import numpy as np
 
 from rl_robot.config.errors import UserError, unknown
 from rl_robot.config.extras import require
 from rl_robot.config.plugins import build
 from rl_robot.config.schema import Config
+from rl_robot.data.seeds import generator
 from rl_robot.data.stepping import Environment, Step
 from rl_robot.data.types import Array
 
 FAMILY = "family"
+PLAIN = Config()
+SIDE_PX = 64
+"""With `pixels=true`, an observation is an RGB image this wide and high."""
 
 
 def make_environment(config: Config, task: str = "") -> Environment:
     """`task` matters only to the family."""
     kind, _, name = str(config.env).partition(":")
-    if config.env == FAMILY:
-        return Family(config, task)
-    if config.env == config.task.name:
-        own: Environment = build(config.task.scene)
+    if config.env in (FAMILY, config.task.name):
+        for key in ("pixels", "randomise"):
+            if getattr(config, key):
+                raise UserError(f"{key}=true is for the arm, dmc: and gym:, not for {config.env}")
+        own: Environment = Family(config, task) if kind == FAMILY else build(config.task.scene)
         return own
     if kind not in ("dmc", "gym") or not name:
         raise unknown("env", config.env, ["dmc:DOMAIN-TASK", "gym:ID", FAMILY])
-    return ControlSuite(name) if kind == "dmc" else Gym(name)
+    source = ControlSuite(name, config) if kind == "dmc" else Gym(name, config)
+    return Pixels(source, config.action_repeat) if source.pictured else source
 
 
 class ControlSuite:
-    def __init__(self, name: str) -> None:
+    """`randomise` scales the masses, and the frictions, by `sim.dynamics_range` at each reset."""
+
+    def __init__(self, name: str, config: Config = PLAIN) -> None:
         importlib.import_module("rl_robot.sim")  # it chooses the renderer
         from dm_control import suite
 
         if name not in (names := {"-".join(pair): pair for pair in suite.ALL_TASKS}):
             raise unknown("dm_control task", name, names)
         self.env = suite.load(*names[name], environment_kwargs={"flat_observation": True})
-        spec = self.env.action_spec()
+        spec, model = self.env.action_spec(), self.env.physics.model
         self.low, self.high = (np.broadcast_to(b, spec.shape) for b in (spec.minimum, spec.maximum))
+        self.pictured = config.pixels
+        self._camera_id = 2 if name.startswith("quadruped") else 0  # as published results have it
+        self._range = config.sim.dynamics_range if config.randomise else None
+        self._scaled = model.body_mass, model.body_inertia, model.geom_friction, model.dof_damping
+        self._nominal = [part.copy() for part in self._scaled]
+        if config.pixels and not model.ncam:
+            raise UserError(f"env=dmc:{name} has no camera for pixels=true")
 
     def reset(self, seed: int) -> Array:
+        if self._range:
+            import mujoco
+
+            mass, friction = self._range ** generator(seed, "world").uniform(-1, 1, 2)
+            scales = mass, mass, friction, friction
+            for part, nominal, scale in zip(self._scaled, self._nominal, scales, strict=True):
+                part[:] = nominal * scale
+            mujoco.mj_setConst(self.env.physics.model.ptr, self.env.physics.data.ptr)
         self.env.task.random.seed(seed % 2**32)
         return np.asarray(self.env.reset().observation["observations"])
 
@@ -48,21 +73,48 @@ class ControlSuite:
         step = self.env.step(action)
         return Step(step.observation["observations"], step.reward, step.discount == 0, step.last())
 
+    def picture(self, observation: Array) -> Array:
+        return np.array(self._camera.render())
+
+    @cached_property
+    def _camera(self) -> Any:
+        from rl_robot.sim.camera import plain_renderer
+
+        visual = self.env.physics.model.vis
+        visual.global_.offwidth = visual.global_.offheight = SIDE_PX
+        visual.quality.shadowsize = 0
+        return plain_renderer(self.env.physics, SIDE_PX, SIDE_PX, self._camera_id)
+
 
 class Gym:
-    def __init__(self, name: str) -> None:
+    """One whose observation is an image is always seen as pixels."""
+
+    def __init__(self, name: str, config: Config = PLAIN) -> None:
         require("gym", "gymnasium")
         import gymnasium
 
-        try:
-            self._env: Any = gymnasium.make(name)
-        except (gymnasium.error.Error, ImportError) as error:
-            raise UserError(f"cannot make env=gym:{name}: {error}") from error
-        space = self._env.action_space
+        self._name, self._errors = name, (gymnasium.error.Error, ImportError)
+        self._env = env = self._made()
+        space, seen = env.action_space, env.observation_space
         if not isinstance(space, gymnasium.spaces.Box) or not space.is_bounded():
             raise UserError(f"env=gym:{name} has actions {space}, not bounded, continuous ones")
-        self._env = gymnasium.wrappers.FlattenObservation(self._env)
         self.low, self.high = space.low.ravel(), space.high.ravel()
+        self._sees_image = seen.dtype == np.uint8 and (seen.shape or ())[2:] == (3,)
+        self.pictured = self._sees_image or config.pixels
+        options: dict[str, Any] = {}
+        if config.randomise:
+            if not hasattr(env.unwrapped, "domain_randomize"):
+                raise UserError(f"env=gym:{name} has no domain_randomize for randomise=true")
+            options["domain_randomize"] = True
+        if self.pictured and not self._sees_image:
+            if "rgb_array" not in env.metadata.get("render_modes", ()):
+                raise UserError(f"env=gym:{name} renders no rgb_array for pixels=true")
+            options["render_mode"] = "rgb_array"
+        if options:
+            env.close()
+            self._env = self._made(**options)
+        if not self.pictured:
+            self._env = gymnasium.wrappers.FlattenObservation(self._env)
 
     def reset(self, seed: int) -> Array:
         return np.asarray(self._env.reset(seed=seed)[0])
@@ -74,6 +126,39 @@ class Gym:
         )
         success = info.get("success", info.get("is_success"))
         return Step(seen, float(reward), ended, ended or cut, success)
+
+    def picture(self, observation: Array) -> Array:
+        try:
+            image = observation if self._sees_image else self._env.render()
+        except self._errors as error:
+            raise UserError(f"cannot render env=gym:{self._name}: {error}") from error
+        return cv2.resize(image, (SIDE_PX, SIDE_PX), interpolation=cv2.INTER_AREA)
+
+    def _made(self, **options: Any) -> Any:
+        import gymnasium
+
+        try:
+            return gymnasium.make(self._name, **options)
+        except self._errors as error:
+            raise UserError(f"cannot make env=gym:{self._name}: {error}") from error
+
+
+class Pixels:
+    """Pictures in place of observations. Those within a repeated action are not drawn anew."""
+
+    def __init__(self, source: ControlSuite | Gym, every: int) -> None:
+        self._source, self._every, self.low, self.high = source, every, source.low, source.high
+
+    def reset(self, seed: int) -> Array:
+        self._steps, self._picture = 0, self._source.picture(self._source.reset(seed))
+        return self._picture
+
+    def step(self, action: Array) -> Step:
+        step = self._source.step(action)
+        self._steps += 1
+        if step.last or self._steps % self._every == 0:
+            self._picture = self._source.picture(step.observation)
+        return step._replace(observation=self._picture)
 
 
 class Family:
