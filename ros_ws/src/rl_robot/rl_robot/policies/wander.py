@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from rl_robot.config.schema import SteeringConfig
+from rl_robot.data.demonstration import Demonstration
 from rl_robot.data.seeds import generator
 from rl_robot.data.stepping import Ask, Spaces
 from rl_robot.data.types import Array
@@ -25,3 +27,7 @@ class Wander(Agent):
 
     def _draw(self) -> Array:
         return np.array([rng.standard_normal(self.spaces.low.shape) for rng in self._rngs])
+
+
+def player(spaces: Spaces, steering: SteeringConfig, demo: Demonstration | None) -> Agent:
+    return Wander(spaces)
