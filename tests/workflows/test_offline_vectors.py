@@ -57,7 +57,7 @@ def test_resuming_twice_equals_an_unbroken_run_even_without_the_data(tmp_path):
     assert "Held out loss" in (tmp_path / "parts/report.html").read_text()
     for words, cause in {
         ("offline", f"run_dir={tmp_path / 'parts'}", "method.lr=0.1"): "made with method.lr",
-        ("train", f"run_dir={tmp_path / 'parts'}"): "is an offline run",
+        ("train", f"run_dir={tmp_path / 'parts'}"): "is a method's run",
         ("run", tmp_path / "parts"): "cannot move the arm",
         (
             "train",

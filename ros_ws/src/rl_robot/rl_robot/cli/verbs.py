@@ -42,7 +42,9 @@ def declare(parser: argparse.ArgumentParser) -> None:
         "--overlay", type=Path, metavar="OUT.mp4", help="write the track on the video"
     )
     add("inspect", inspect, "PATH", words=False)
-    add("report", report, "RUN")
+    add("report", report, "RUN").add_argument(
+        "--to", type=Path, metavar="DIR", help="for a comparison, and figures as PDF, SVG and PNG"
+    )
     calibrate.declare(add)
     datasets.declare(add)
     methods.declare(add)
@@ -95,11 +97,14 @@ def inspect(options: Options, display: Display) -> Outcome:
 
 
 def report(options: Options, display: Display) -> Outcome:
-    """write a run's report.html again"""
-    from rl_robot.workflows.reporting import report_again
+    """write a run's report.html again; with several runs, compare them"""
+    from rl_robot.workflows.reporting import report_runs
 
-    path = str(report_again(options.path, options.words))
-    return {"report": path}, f"report: {path}"
+    others = [word for word in options.words if "=" not in word or Path(word).is_dir()]
+    words = [word for word in options.words if word not in others]
+    to = options.to and options.to.expanduser().resolve()
+    result = report_runs([options.path, *map(Path, others)], words, to)
+    return result, f"report: {result['report']}"
 
 
 def console(options: Options, display: Display) -> Outcome:

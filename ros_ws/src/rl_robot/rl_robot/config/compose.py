@@ -81,8 +81,8 @@ def _check_stored_targets(settings: Settings, named: set[str]) -> None:
     """Even a shipped class runs only in its own place: a camera named as a reward would connect."""
     if not (stored := set(targets(settings)) - named):
         return
-    shipped = [pair for tree in _shipped() for pair in _flatten(tree)]
-    for key, value in _flatten(settings):
+    shipped = [pair for tree in _shipped() for pair in flatten(tree)]
+    for key, value in flatten(settings):
         place = re.sub(r"^camera\.extra\.[^.]+", "camera.source", key)
         for target in stored.intersection(targets({key.rpartition(".")[2]: value})):
             if (place, target) not in shipped:
@@ -116,14 +116,14 @@ def check_same_meaning(
     who: tuple[str, str] = ("this run", "it"),
 ) -> None:
     """Refuses a change to a key under which a run's data was made."""
-    old, new = dict(_flatten(stored)), dict(_flatten(dataclasses.asdict(config)))
+    old, new = dict(flatten(stored)), dict(flatten(dataclasses.asdict(config)))
     # A key that is newer than the run may have its default, and no other value.
     defaults = [
-        pair for tree in (dataclasses.asdict(Config()), *_shipped()) for pair in _flatten(tree)
+        pair for tree in (dataclasses.asdict(Config()), *_shipped()) for pair in flatten(tree)
     ]
     added = [key for key, value in new.items() if key not in old and (key, value) not in defaults]
     for key in (*sorted(old), *added):
-        if _under(key, keys) and not _under(key, allowed) and old.get(key) != new.get(key):
+        if under(key, keys) and not under(key, allowed) and old.get(key) != new.get(key):
             was, now = json.dumps(old.get(key)), json.dumps(new.get(key))
             raise UserError(
                 f"{who[0]} was made with {key}={was}, so {who[1]} cannot use {key}={now}"
@@ -133,8 +133,8 @@ def check_same_meaning(
 def meaning(config: Config | Settings, without: Sequence[str] = ()) -> Settings:
     """The settings that travel with a policy. They hold no address, path or workspace."""
     settings: Settings = {}
-    for key, value in _flatten(config if isinstance(config, dict) else dataclasses.asdict(config)):
-        if _under(key, MEANING) and not _under(key, [*FREE, *without]):
+    for key, value in flatten(config if isinstance(config, dict) else dataclasses.asdict(config)):
+        if under(key, MEANING) and not under(key, [*FREE, *without]):
             *parents, name = key.split(".")
             branch = settings
             for parent in parents:
@@ -255,15 +255,15 @@ def _word_layer(settings: Settings, key: str, text: str) -> Settings:
     return dict(layer)
 
 
-def _flatten(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def flatten(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for name, value in settings.items():
         if isinstance(value, dict) and value:
-            yield from _flatten(value, f"{prefix}{name}.")
+            yield from flatten(value, f"{prefix}{name}.")
         else:
             yield f"{prefix}{name}", value
 
 
-def _under(key: str, parents: Sequence[str]) -> bool:
+def under(key: str, parents: Sequence[str]) -> bool:
     return any(f"{key}.".startswith(f"{parent}.") for parent in parents)
 
 

@@ -21,6 +21,8 @@ class Environment(Protocol):
     """An observation is a vector, or an image of uint8. An action lies between `low` and `high`.
 
     One that can begin anywhere also has `scatter(seed)`, which is used in place of `reset`.
+    It may have a `goal`, which the first numbers of an observation are to equal, and `draw(axes)`
+    itself in the plane of the first two.
     """
 
     low: Array

@@ -36,6 +36,10 @@ class RunFolder:
     def checkpoint(self) -> Path:
         return self.root / "checkpoints" / "learner.pt"
 
+    @property
+    def origin(self) -> Path:
+        return self.root / "origin.json"
+
     def milestone(self, step: int) -> Path:
         return self.root / "checkpoints" / f"step-{step}.pt"
 

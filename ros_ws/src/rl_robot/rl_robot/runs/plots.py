@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from rl_robot.data.types import Array, Box, Image
 from rl_robot.runs.metrics import Row
@@ -59,16 +59,21 @@ def plot_evaluations(axes: Axes, rows: Sequence[Row], key: str, *, colour: str, 
         _count_on_x(axes, "training episode")
 
 
-def plot_by_step(axes: Axes, rows: Sequence[Row], kind: str, key: str, *, colour: str) -> None:
-    """One metric of an offline run."""
+def plot_by_step(
+    axes: Axes, rows: Sequence[Row], kind: str, key: str, *, colour: str, label: str
+) -> None:
+    """One metric of a method's run."""
     steps, values = series(rows, kind, key, "step")
     if len(values):
         marker = "o" if kind == "evaluation" or len(values) == 1 else ""
-        axes.plot(
-            steps, values, marker=marker, markersize=4, color=colour, label=key.replace("_", " ")
-        )
+        axes.plot(steps, values, marker=marker, markersize=4, color=colour, label=label)
         axes.update_datalim([(0, values[0])])
-        _count_on_x(axes, "update", ticks=3)
+        _count_on_x(axes, "step", ticks=3)
+
+
+def as_shares(axes: Axes) -> None:
+    axes.set_ylim(-0.05, 1.07)
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
 
 
 def mark_best(axes: Axes, rows: Sequence[Row], key: str, *, colour: str, label: str) -> None:

@@ -1,18 +1,17 @@
 """`fork_from=RUN`: a new run that begins from another's state."""
 
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 from rl_robot.config.compose import Settings, read_settings
 from rl_robot.config.errors import UserError
 from rl_robot.config.schema import Config
 from rl_robot.config.structure import structure
 from rl_robot.data.files import write_atomically
+from rl_robot.runs import origin
 from rl_robot.runs.folder import RunFolder
-
-if TYPE_CHECKING:
-    from rl_robot.workflows.method import Method
 
 
 def parent_of(path: Path) -> tuple[RunFolder, Path]:
@@ -25,28 +24,43 @@ def parent_of(path: Path) -> tuple[RunFolder, Path]:
     return parent, checkpoint
 
 
-def starting_settings(path: Path, pretraining: bool) -> Settings:
-    """The parent's, but for where it ran and what it began from."""
-    settings = read_settings(parent_of(path)[0].config)
-    own = ("run_dir", "fork_from", "ray", "log", *["data"] * pretraining)
-    return {**settings, **{key: asdict(Config())[key] for key in own}}
+def starting_settings(path: Path, verb: str) -> Settings:
+    """The parent's, but for where it ran. A fork of `train` has its parent's episodes as data."""
+    parent, defaults = parent_of(path)[0], asdict(Config())
+    settings = read_settings(parent.config)
+    if verb == "train" and settings.get("method"):
+        raise UserError(f"{parent.root} is a method's run; to learn on top of it, give base={path}")
+    if verb != "train" and not settings.get("method"):
+        raise UserError(f"{parent.root} is a run of train; fork it with train, or give it as data=")
+    own = ["run_dir", "fork_from", "demo", "ray", "log", *["data"] * (verb == "pretrain")]
+    if verb == "train":
+        own += ["reward_demo", "human", "episodes"]
+        settings["data"] = [str(parent.root), *[str(parent.earlier)] * parent.earlier.is_dir()]
+    return settings | {key: defaults[key] for key in own}
 
 
-def take(config: Config, folder: RunFolder) -> None:
-    """Copies what the new run needs, so that the parent may go on, or go."""
-    parent, checkpoint = parent_of(Path(str(config.fork_from)))
-    write_atomically(folder.parent.checkpoint, checkpoint.read_bytes())
+def take(config: Config, folder: RunFolder) -> RunFolder:
+    """Copies the parent's state, so that the parent may go on, or go. Returns the parent."""
+    from rl_robot.runs.checkpoints import load_checkpoint
+
+    parent, checkpoint = parent_of(Path(str(config.fork_from)).expanduser().resolve())
+    content, state = checkpoint.read_bytes(), load_checkpoint(checkpoint)
+    at = f"step {state['step']}" if "step" in state else f"episode {state.get('episodes')}"
+    origin.record_parent(folder, parent, at, content)
     write_atomically(folder.parent.config, parent.config.read_bytes())
-    if parent.demo.is_file():
-        folder.columns.mkdir(parents=True, exist_ok=True)
-        write_atomically(folder.demo, parent.demo.read_bytes())
+    write_atomically(folder.parent.checkpoint, content)
+    return parent
 
 
-def inherit(method: "Method", config: Config, folder: RunFolder) -> None:
+def inherit(
+    load: Callable[[dict[str, Any], Config], None], config: Config, folder: RunFolder
+) -> None:
+    """`load` is given the parent's checkpoint and settings."""
     from rl_robot.runs.checkpoints import load_checkpoint
 
     parent = structure(Config, read_settings(folder.parent.config))
     try:
-        method.inherit(load_checkpoint(folder.parent.checkpoint)["method"], parent)
+        load(load_checkpoint(folder.parent.checkpoint), parent)
     except (KeyError, RuntimeError, TypeError, ValueError) as error:
-        raise UserError(f"fork_from={config.fork_from} does not fit this run: {error}") from error
+        cause = str(error).strip().splitlines()[-1]
+        raise UserError(f"fork_from={config.fork_from} does not fit this run: {cause}") from error

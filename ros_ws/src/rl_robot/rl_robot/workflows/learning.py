@@ -18,6 +18,7 @@ from rl_robot.nets.device import pick_device
 from rl_robot.policies import features
 from rl_robot.runs.checkpoints import load_checkpoint, save_checkpoint
 from rl_robot.runs.folder import RunFolder
+from rl_robot.workflows import forking
 
 
 class Learning:
@@ -41,15 +42,24 @@ class Learning:
         earlier = Dataset(self._folder.earlier) if self._config.data else ()
         state = load_checkpoint(path) if path.exists() else {}
         resumes = state.get("episodes", episodes + 1) <= episodes
+        forked = self._config.fork_from and len(earlier)
         for index, episode in enumerate(earlier):
             self._learner.remember(experience(episode, self._demo, self._limit))
-            if not resumes:
+            if not (resumes or forked):
                 self._learner.learn(generator(self._config.seed, "earlier", index))
         if resumes:
             self._learner.load_state_dict(state["learner"])
             self._learned, self._metrics = state["episodes"], state["metrics"]
         elif len(earlier):
+            if forked:
+                self._inherit()
             self._save()
+
+    def _inherit(self) -> None:
+        config, folder, learner = self._config, self._folder, self._learner
+        if not folder.config.exists():
+            forking.take(config, folder)
+        forking.inherit(lambda state, _: learner.load_state_dict(state["learner"]), config, folder)
 
     def _save(self) -> None:
         state = {"episodes": self._learned, "metrics": self._metrics}

@@ -21,7 +21,6 @@ from rl_robot.config.errors import UserError
 from rl_robot.config.plugins import TARGET
 from rl_robot.config.schema import Config
 from rl_robot.runs.folder import RunFolder
-from rl_robot.workflows import forking
 from rl_robot.workflows.prepare import EVAL_EPISODES
 from rl_robot.workflows.sources import is_foreign, named_base
 from rl_robot.workflows.stages import Progress
@@ -94,8 +93,7 @@ def _composed(
         words = ["offline.rescore=true", *words]
     if parent := named_path(words, "fork_from"):
         words = [*words, f"fork_from={parent}"]
-        stored = stored or forking.starting_settings(parent, verb == "pretrain")
-    return compose_unmoving(words, stored or starting_settings(words, base)), base
+    return compose_unmoving(words, stored or starting_settings(words, base, verb)), base
 
 
 def _check_asked(verb: str, config: Config, data: Sequence[object]) -> None:

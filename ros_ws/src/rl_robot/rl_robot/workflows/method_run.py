@@ -24,6 +24,7 @@ from rl_robot.data.sampler import TEST, TRAIN
 from rl_robot.data.seeds import derive_seed
 from rl_robot.data.stepping import Ask
 from rl_robot.policies.bundle import Bundle
+from rl_robot.runs import origin
 from rl_robot.runs.checkpoints import load_checkpoint, save_checkpoint
 from rl_robot.runs.folder import RunFolder
 from rl_robot.runs.metrics import MetricsLog, Row
@@ -62,6 +63,7 @@ def train_method(
         method = make_method(context)
         done = _restore(method, context)
         write_atomically(folder.config, to_yaml(config).encode())  # it marks the run as set up
+        origin.record_code(folder)
         _log.info(f"run folder: {folder.root}")
         mirrors = open_mirrors(folder, config.log, meaning(config))
         with closing(MetricsLog(folder.metrics, mirrors)) as log:
@@ -147,7 +149,7 @@ class Loop:
             self._bundle(step).save(self._folder.policy)
         kept = Bundle.load(self._folder.policy).notes["step"]
         rows = (r for r in self._log.rows if (r["kind"], r.get("step")) == ("evaluation", kept))
-        figures = {k: v for k, v in next(rows, {}).items() if k not in ("kind", "step")}
+        figures = {k: v for k, v in next(rows, {}).items() if k not in ("kind", "step", "best")}
         return {"steps": step, **figures, "policy_step": kept}
 
     def _note(self, step: int, metrics: Row) -> None:
@@ -186,15 +188,16 @@ class Loop:
                 return
             row = row | _figures(self._context, bundle, asks, episodes.result())
         if self._keeps_best:
-            self._keep_if_best(bundle, [row.get("success", 0), row["return"]])
+            row["best"] = self._keep_if_best(bundle, [row.get("success", 0), row["return"]])
         self._log.append({"kind": "evaluation", "step": bundle.notes["step"], **row})
         self._under_way = None
 
-    def _keep_if_best(self, bundle: Bundle, score: list[float]) -> None:
+    def _keep_if_best(self, bundle: Bundle, score: list[float]) -> bool:
         policy = self._folder.policy
         best = Bundle.load(policy).notes["score"] if (policy / "policy.json").exists() else None
-        if score >= (best or score):
+        if is_best := score >= (best or score):
             replace(bundle, notes={**bundle.notes, "score": score}).save(policy)
+        return is_best
 
     def _bundle(self, step: int) -> Bundle:
         demo, weights = self._context.demo, self._method.weights()
@@ -214,7 +217,11 @@ def _restore(method: Method, context: Context) -> int:
     folder = context.folder
     if not folder.checkpoint.exists():
         if context.config.fork_from:
-            forking.inherit(method, context.config, folder)
+            forking.inherit(
+                lambda state, parent: method.inherit(state["method"], parent),
+                context.config,
+                folder,
+            )
         return 0
     state = load_checkpoint(folder.checkpoint)
     if state.get("data") != method.identity:

@@ -1,5 +1,6 @@
 """What a new run of `offline` or `pretrain` needs in its folder before its first step."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from rl_robot.config.compose import ENVIRONMENT
@@ -24,17 +25,21 @@ def create(
 ) -> Config:
     """Writes the demonstration, if the data is the arm's, and what a residual starts from."""
     (folder.columns / INDEX).unlink(missing_ok=True)  # of a set-up that was killed
-    if config.fork_from:
-        forking.take(config, folder)
+    parent = forking.take(config, folder) if config.fork_from else None
+    new_task = task_named and not config.data
     if retrains(config):
         _check_for_arm(config)
         config, demo, _ = inheriting.create(config, folder, base, task_named)
         set_up.try_plugins(config, demo)
         inheriting.save_earlier(inheriting.earlier_episodes(config, demo), folder)
-    elif config.fork_from and not base:
-        if config.env is None and forking.parent_of(Path(config.fork_from))[0].demo.exists():
-            _check_for_arm(config)
-        return config
+    elif parent and parent.demo.is_file() and not (base or config.demo or new_task):
+        _check_for_arm(config)
+        for source in (parent.root, *map(Path, config.data)):
+            check_alike(config, source, made_with(source), ("task", *RIG))
+        demo = Episode.load(parent.demo)
+        config = replace(
+            config, demo=None if cloning.is_scripted(parent.root) else str(parent.root)
+        )
     elif base:
         raise UserError("base=RUN is for a residual: for train, or for method=residual")
     elif not config.data and not config.env:

@@ -20,6 +20,7 @@ from rl_robot.data.episode import Episode, video_path
 from rl_robot.data.region import Region
 from rl_robot.data.seeds import derive_seed
 from rl_robot.policies.bundle import SETTINGS, Bundle
+from rl_robot.runs import origin
 from rl_robot.runs.folder import RunFolder
 from rl_robot.runs.metrics import MetricsLog, Row
 from rl_robot.runs.mirrors import open_mirrors
@@ -43,6 +44,7 @@ class Training:
     ) -> None:
         self._config, self._demo, self._folder = config, demo, folder
         self._stages, self._progress, self._dataset = stages, progress, Dataset(folder.root)
+        origin.record_code(folder)
         mirrors = open_mirrors(folder, config.log, meaning(config))
         self._log = MetricsLog(folder.metrics, mirrors)
         self._trained = self._rows("train")

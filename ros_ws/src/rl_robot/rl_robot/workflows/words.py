@@ -8,6 +8,7 @@ from rl_robot.config.compose import Settings, data_words, read_settings
 from rl_robot.config.errors import UserError
 from rl_robot.config.schema import Config
 from rl_robot.runs.folder import RunFolder
+from rl_robot.workflows import forking
 from rl_robot.workflows.sources import base_defaults, data_defaults
 
 
@@ -20,8 +21,10 @@ def names(words: Sequence[str], key: str) -> bool:
     return any(word.startswith(f"{key}=") for word in words)
 
 
-def starting_settings(words: Sequence[str], base: Path | None) -> Settings:
-    """A new run is like the data that it starts with, or else like its base."""
+def starting_settings(words: Sequence[str], base: Path | None, verb: str = "train") -> Settings:
+    """A new run is like its parent, or the data that it starts with, or else its base."""
+    if parent := named_path(words, "fork_from"):
+        return forking.starting_settings(parent, verb)
     settings = data_defaults(data_words(words))
     if base is None:
         if names(words, "demo"):  # whose own replay gives the effort thresholds
