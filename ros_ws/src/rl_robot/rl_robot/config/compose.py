@@ -21,7 +21,7 @@ GROUPS = ("task", "robot", "camera", "base", "reward", "explorer", "learner", "m
 HARDWARE = "robot=kinova"
 ENVIRONMENT = ("env", "frame_stack", "action_repeat")
 MEANING = (
-    *(*ENVIRONMENT, "pixels", "steering"),
+    *(*ENVIRONMENT, "pixels", "steering", "safety_filter"),
     *("seed", "task", "base", "reward", "residual", "learner", "sim", "camera.calibration"),
     *("robot.driver", "robot.model", "robot.rate_hz", "robot.speed", "robot.tool_offset_m"),
     *("robot.fingertip_m", "robot.home_deg", "camera.encoder", "camera.rescore"),

@@ -27,6 +27,6 @@ def load_checkpoint(path: Path) -> dict[str, Any]:
     except Exception as error:  # damage surfaces from zipfile, pickle and torch in many types
         raise UserError(
             f"{path} is not a checkpoint that this release can read; "
-            "delete it, and the learner will rebuild it from the episodes"
+            "if you delete it, the learner begins again from the stored episodes"
         ) from error
     return state

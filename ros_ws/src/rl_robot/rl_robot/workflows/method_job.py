@@ -101,6 +101,8 @@ def _check_asked(verb: str, config: Config, data: Sequence[object]) -> None:
     other = target.startswith("rl_robot.") and target.startswith(PRETRAINING) == offline
     if not target or other or bool(data) != offline:
         raise UserError(f"give {ASKED[verb]}")
+    if config.safety_filter and not config.safety_filter.startswith("sha256-"):
+        raise UserError("safety_filter=RUN is for 'rl-robot train'")
     if not (offline or config.simulated):
         raise UserError("pretrain runs only in simulation, and these are a real arm's settings")
 

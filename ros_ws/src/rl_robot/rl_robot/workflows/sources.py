@@ -20,7 +20,7 @@ from rl_robot.runs.folder import RunFolder
 
 RECORDING = "recording.yaml"
 NOT_RECORDED: tuple[str, ...] = ("seed", "base", "reward", "residual", "learner", "robot.speed")
-NOT_RECORDED += ("camera.encoder", "camera.rescore", "task.object")
+NOT_RECORDED += ("camera.encoder", "camera.rescore", "task.object", "safety_filter")
 """The keys of a run's meaning on which a recorded demonstration does not depend."""
 RIG = ("robot", "camera")
 ERRORS = ("sim.draw", "sim.tool_error_m", "sim.camera_error_deg", "sim.dynamics_range")

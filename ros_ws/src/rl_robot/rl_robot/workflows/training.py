@@ -121,6 +121,11 @@ class Training:
             "episode": episode.meta["index"] + 1,
             **outcome_row(episode),
             "interventions": int(episode["intervened"].sum()),
+            **{
+                key: int(episode[key].sum())
+                for key in ("filtered", "held")
+                if key in episode.arrays
+            },
             "robot_seconds": round(self._total("robot_seconds") + episode.seconds, 3),
             "wall_seconds": round(time.monotonic() - self._began_s, 3),
         }
