@@ -55,7 +55,8 @@ def compose(words: Sequence[str], stored: Settings | None = None) -> Config:
     }
     settings = _merge(dataclasses.asdict(Config()), _compose_groups(files, folder))
     named = set(targets(settings))
-    settings = _merge(settings, stored or {})
+    workers = {key: settings["ray"][key] for key in ("address", "workers", "evaluators")}
+    settings = _merge(_merge(settings, stored or {}), {"ray": workers})  # never a stored run's
     files = {group: path for group, path in files.items() if not _is_repeated(path, settings)}
     if files:  # over the stored run, and over the other groups' defaults
         settings = _merge(settings, _compose_groups(files, folder, alone=True))
@@ -69,6 +70,8 @@ def compose(words: Sequence[str], stored: Settings | None = None) -> Config:
         settings = _merge(settings, layer, checked=not key.startswith("+"))
         named.update(targets(layer))
     config = structure(Config, settings)
+    if config.ray.address and not {"ray", "ray.address"} & values.keys():
+        raise UserError("a cluster is contacted only if ray.address is on the command line")
     if not config.simulated and HARDWARE not in words:
         raise UserError(f"these settings are for a real arm, which moves only with {HARDWARE}")
     if config.simulated and HARDWARE in words:

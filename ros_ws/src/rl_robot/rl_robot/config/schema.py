@@ -186,6 +186,7 @@ class RayConfig:
     workers: int = within(0, 0, 1024)
     evaluators: int = within(0, 0, 64)
     environments: int = within(16, 1, 1024)
+    wait_s: float = within(60.0, 1)
 
 
 @dataclass
