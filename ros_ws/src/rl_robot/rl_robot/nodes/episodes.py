@@ -10,6 +10,7 @@ from typing import Any
 from rl_msgs.srv import (
     CheckScene,
     GroundTruth,
+    ProcessEpisode,
     ResetEpisode,
     ResetScene,
     RunEpisode,
@@ -55,6 +56,7 @@ class Episodes:
         self._video = Peer(shell, SaveVideo, names.SAVE_VIDEO, "camera")
         self._scene = Peer(shell, ResetScene, names.RESET_SCENE, "sim")
         self._truth = Peer(shell, GroundTruth, names.GROUND_TRUTH, "sim")
+        self._mark = Peer(shell, ProcessEpisode, names.MARK_CONTACTS, "sim")
         self._endings = shell.create_publisher(String, names.END_EPISODE, 1)
         self._faults = self._start_ns = 0
         self.unheeded = ""
@@ -117,6 +119,9 @@ class Episodes:
         _unless_fault(response)
         self._start_ns, episode = response.start_ns, Episode.from_bytes(bytes(response.result))
         if self.config.simulated:
+            timed = episode.with_meta(start_ns=self._start_ns).to_bytes()
+            marked = Episode.from_bytes(bytes(self._mark.call(episode=octets(timed)).episode))
+            episode = episode.with_arrays(constraint=marked["constraint"])
             truth = self._truth.call(seed=attempt.seed)
             if not truth.known and self.config.lockstep:
                 raise Fault("the simulator was restarted")

@@ -14,6 +14,7 @@ LIST_CONTROLLERS = "controller_manager/list_controllers"
 CLOCK = "clock"
 RESET_SCENE = "sim/reset_scene"
 GROUND_TRUTH = "sim/ground_truth"
+MARK_CONTACTS = "sim/mark_contacts"
 SET_FAULT = "sim/set_fault"
 
 # For people and their tools.

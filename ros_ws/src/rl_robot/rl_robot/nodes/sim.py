@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 from example_interfaces.msg import Bool
-from rl_msgs.srv import GroundTruth, ResetScene, SetFault
+from rl_msgs.srv import GroundTruth, ProcessEpisode, ResetScene, SetFault
 from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image, JointState
 from trajectory_msgs.msg import JointTrajectory
 
 from rl_robot.config.errors import UserError
+from rl_robot.data.episode import Episode
 from rl_robot.data.types import Frame
 from rl_robot.nodes import convert, names
 from rl_robot.nodes.shell import Shell
@@ -59,6 +60,7 @@ class SimNode(Shell):
         self.create_subscription(JointTrajectory, names.TRAJECTORY, self._on_trajectory, 5)
         self.serve(ResetScene, names.RESET_SCENE, self._reset)
         self.serve(GroundTruth, names.GROUND_TRUTH, self._truth)
+        self.serve(ProcessEpisode, names.MARK_CONTACTS, self._mark)
         self.create_service(SetFault, names.SET_FAULT, self._set_fault)
         if config.lockstep:
             self.create_timer(REPEAT_S, self._repeat)
@@ -98,6 +100,11 @@ class SimNode(Shell):
     def _truth(self, request: Any) -> dict[str, Any]:
         known, moved_m = request.seed == self._seed, self._world.displacement_m()
         return {"known": known, "success": self._world.succeeded(), "displacement": moved_m}
+
+    def _mark(self, request: Any) -> dict[str, Any]:
+        episode = Episode.from_bytes(bytes(request.episode))
+        marked = self._world.contacts.marked(episode, episode.meta["start_ns"])
+        return {"episode": convert.octets(marked.to_bytes())}
 
     def _set_fault(self, request: Any, response: Any) -> Any:
         try:

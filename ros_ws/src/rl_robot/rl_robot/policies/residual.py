@@ -1,8 +1,9 @@
 """A base policy, corrected by a small network."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
+import safetensors.numpy
 import torch
 from torch import Tensor
 
@@ -10,7 +11,7 @@ from rl_robot.data.demonstration import Demonstration
 from rl_robot.data.poses import displaced
 from rl_robot.data.types import Action, Array, Observation, Policy
 from rl_robot.nets.mlp import Mlp
-from rl_robot.policies.features import features
+from rl_robot.policies.features import SIZE, features
 
 LOG_STD = (-20, 2)
 
@@ -61,6 +62,11 @@ class Actor(Mlp):
         actor = cls(sizes, layer_norm="plain" not in arrays, axes=arrays["centre"].size)
         actor.load_state_dict({name: torch.tensor(array) for name, array in arrays.items()})
         return actor.requires_grad_(False)
+
+
+def untrained(limit: Sequence[float]) -> bytes:
+    """The weights of a residual that adds nothing to its base but its explorer's noise."""
+    return safetensors.numpy.save(Actor([SIZE, int(np.count_nonzero(limit))]).arrays())
 
 
 class Residual:

@@ -15,6 +15,8 @@ CUBE_FRICTION = 0.5
 OPEN, CLOSED = 1.0, 0.0
 STIFF = {"solref": [0.008, 1], "solimp": [0.97, 0.995, 0.001]}
 """As stiff as the time step allows: a finger must not sink in."""
+FIXTURE = "fixture"
+"""How the name of a geom that must not be touched begins."""
 
 
 class Waypoint(NamedTuple):

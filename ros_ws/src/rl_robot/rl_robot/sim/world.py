@@ -12,6 +12,7 @@ from rl_robot.data.types import Array, Frame
 from rl_robot.robot.kinematics import Kinematics
 from rl_robot.robot.models import GRIPPER_CLOSED_RAD
 from rl_robot.sim.camera import Camera
+from rl_robot.sim.contacts import Contacts
 from rl_robot.sim.scene import LEAD_S, build_physics
 from rl_robot.sim.tasks import Ending, Task
 from rl_robot.sim.trajectory_controller import TrajectoryController, wrapped
@@ -37,6 +38,7 @@ class World:
         delay_frames = round(config.sim.camera_delay_steps * frames_a_step)
         self.camera = Camera(self.physics, config.sim, delay_frames)
         self.controller = TrajectoryController(self.kinematics, config.sim.distro)
+        self.contacts = Contacts(self._model, self._data)
         self.now_ns = 0
         self.gripper_goal_rad = 0.0
         self.frozen = False
@@ -62,6 +64,7 @@ class World:
         data.qpos[scene], data.qvel[scene] = self._model.qpos0[scene], 0
         data.qpos[self._object] = [*self.object_start_m, *turned.as_quat(scalar_first=True)]
         mujoco.mj_forward(self._model, data)
+        self.contacts.times_ns.clear()
         self.camera.reset(generator(seed, "pixel noise"))
 
     def follow(self, trajectory: Trajectory, start_ns: int = 0) -> str:
@@ -84,11 +87,15 @@ class World:
         setpoint = min(control[-1], fingers + GRIPPER_LEAD_RAD)
         goal = min(max(self.gripper_goal_rad, 0.0), GRIPPER_CLOSED_RAD)
         gripper = setpoint + np.clip(goal - setpoint, -reach, reach)
+        touched = False
         for row in np.column_stack([positions + LEAD_S * velocities, gripper]):
             if not self.frozen:
                 control[:] = row
             mujoco.mj_step(model, data)
+            touched = touched or self.contacts.touching()
         self.now_ns += steps * self.step_ns
+        if touched:
+            self.contacts.times_ns.append(self.now_ns)
 
     @property
     def joints(self) -> Array:

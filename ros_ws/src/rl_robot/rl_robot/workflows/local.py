@@ -50,7 +50,7 @@ class LocalStages:
         policy = self._policies.for_episode(
             weights(), attempt.index, attempt.seed, explore=attempt.explore, skill=attempt.skill
         )
-        episode, _ = run_episode(self._env, policy, attempt.seed)
+        episode = self._world.contacts.marked(*run_episode(self._env, policy, attempt.seed))
         if self._config.sim.demonstrated_m is None:
             return episode
         return episode.with_meta(true_success=episode.finished and self._world.succeeded())
