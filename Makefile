@@ -15,7 +15,7 @@ PYTHON ?= $(if $(wildcard $(VENV)/bin/python3),$(VENV)/bin/python3,python3)
 SET_UP := "$(PYTHON)" scripts/set_up.py "$(VENV)" $(addprefix --extra ,$(EXTRAS)) \
 	$(if $(TORCH_INDEX),--torch-index "$(TORCH_INDEX)")
 
-.PHONY: install dev train test test-models lint format
+.PHONY: install dev train test test-long test-models lint format
 .NOTPARALLEL:
 
 install:
@@ -28,7 +28,10 @@ train: install
 	@$(ACTIVATE) exec rl-robot train $(ARGS)
 
 test: dev
-	@$(ACTIVATE) exec $(ISOLATE) python -m pytest $(ARGS)
+	@$(ACTIVATE) exec $(ISOLATE) python -m pytest -m "not long" $(ARGS)
+
+test-long: dev
+	@$(ACTIVATE) exec $(ISOLATE) python -m pytest -m long $(ARGS)
 
 test-models: dev
 	@$(ACTIVATE) python -c "from rl_robot.nets import pretrained as p; p.DETECTOR.folder(); p.SEGMENTER.folder()"

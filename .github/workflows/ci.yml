@@ -27,6 +27,7 @@ jobs:
         with:
           python-version: ${{ matrix.python }}
       - run: .ci/run
+      - run: make test-long
 
   jazzy:
     name: ROS 2 Jazzy, with the launch tests
