@@ -21,7 +21,9 @@ REQUIRED = ("observation", "action", "reward", "discount")
 NOT_ROWS = ("object_image", "object_box")
 """What a demonstration adds to show the tracker its object."""
 BASE_POLICY = "base_policy"
-"""The packed bundle of `base=RUN`, in a run's demonstration. All other arrays have T+1 rows."""
+SAFETY_FILTER = "safety_filter"
+CARRIED = (BASE_POLICY, SAFETY_FILTER)
+"""Other runs' packed bundles, in a run's demonstration. All other arrays have T+1 rows."""
 MAX_STEPS = 10_000_000
 MAX_BYTES = 2 << 30
 """Of one episode, unpacked."""
@@ -50,7 +52,7 @@ class Episode:
         for key, array in self.arrays.items():
             if array.dtype.hasobject:
                 raise ValueError(f"'{key}' holds Python objects")
-            if key not in (*NOT_ROWS, BASE_POLICY) and array.shape[:1] != rows:
+            if key not in (*NOT_ROWS, *CARRIED) and array.shape[:1] != rows:
                 raise ValueError(f"'{key}' has shape {array.shape}, not {rows[0]} rows")
 
     def __getitem__(self, key: str) -> Array:

@@ -87,7 +87,7 @@ class TrackerNode(Shell):
             self._pictures.publish(convert.image_message(frame))
 
     def _encode(self, frame: Frame, *, fresh: bool) -> None:
-        if self._config.camera.encoder:
+        if self._config.camera.encoder or self._config.pixels:
             features = self._features.of(frame.image, fresh=fresh)
             self._message.image_features = array.array("f", features.tobytes())
 

@@ -8,6 +8,7 @@ from dm_control import mjcf
 
 from rl_robot.config.schema import SimConfig, TaskConfig
 from rl_robot.data.types import Array
+from rl_robot.robot.kinematics import Kinematics
 
 CUBE_SIDE_M = 0.04
 CUBE_MASS_KG = 0.08
@@ -66,6 +67,9 @@ class Task(ABC):
             priority=1,  # so that the object's friction holds in each of its contacts
             **STIFF,
         )
+
+    def before_frame(self, physics: mjcf.Physics, kinematics: Kinematics) -> None:  # noqa: B027
+        """May change how the scene looks."""
 
     @abstractmethod
     def script(self) -> list[Waypoint]: ...

@@ -117,6 +117,7 @@ class World:
         )
 
     def frame(self) -> Frame:
+        self.task.before_frame(self.physics, self.kinematics)
         image, depth_mm = self.camera.capture()
         return Frame(image, self.now_ns, depth_mm)
 
