@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation, Slerp
 
 from rl_robot.config.errors import UserError
 from rl_robot.config.schema import Config
-from rl_robot.data.episode import BASE_POLICY, NOT_ROWS
+from rl_robot.data.episode import CARRIED, NOT_ROWS
 from rl_robot.data.plane import TablePlane
 from rl_robot.data.poses import displaced
 from rl_robot.data.types import DEPTH, VISIBLE, Array, Box, Track
@@ -54,7 +54,7 @@ class Demonstration:
             raise UserError(f"the demonstration has no {', '.join(missing)}")
         kept = (*KEYS, FEATURES, RESCORED, *STACKED.values())
         self.source = {key: arrays[key] for key in kept if key in arrays}
-        carried = {key: arrays[key] for key in arrays if key == BASE_POLICY}
+        carried = {key: arrays[key] for key in arrays if key in CARRIED}
         _check(self.source)
         self.arrays = arrays = _retimed(self.source, config.robot.rate_hz / config.robot.speed)
         """The source, with one row for each control step at the chosen speed."""
@@ -66,6 +66,8 @@ class Demonstration:
         self._config, self._task = config, config.task
         self.plane = TablePlane(config.camera.calibration, config.task.plane_m, self.image)
         self.uses_depth = self.plane.calibrated and bool(arrays["object_track"][0, DEPTH])
+        self.pixels = config.pixels
+        """Whether agents see the camera's pictures, which then come as `image_features`."""
         self._radius_m = self.plane.radius_m(box)
         self.path = self.path_of(arrays["object_track"])
         others = arrays.get(OTHERS, np.zeros((self.steps + 1, 0, TRACK)))

@@ -2,17 +2,20 @@
 
 import numpy as np
 
+from rl_robot.config.errors import UserError
 from rl_robot.config.schema import SteeringConfig
-from rl_robot.data.demonstration import Demonstration
+from rl_robot.data.demonstration import FEATURES, Demonstration
 from rl_robot.data.episode import Episode
 from rl_robot.data.poses import difference, displaced
 from rl_robot.data.stepping import Acting, Ask, Spaces
 from rl_robot.data.types import VISIBLE, Action, Array, Observation
+from rl_robot.nets.pictures import SIDE_PX
 from rl_robot.policies.network import MAX_OFFSET, UNITS, offsets
 
 GUIDED_M, FREE_M = 0.03, 0.1
 """Distances are divided by one of these, so that every input is of order one."""
 RADIANS_PER_M = 10.0
+PICTURE = (SIDE_PX, SIDE_PX, 3)
 
 
 class Steering:
@@ -20,6 +23,7 @@ class Steering:
 
     Guided, it is an offset from the demonstration, which is *not* moved to the object: the agent
     knows of the object only what it has seen. Free, it is a step from the last command.
+    With `pixels` it sees the camera's picture, and nothing else.
     """
 
     def __init__(self, settings: SteeringConfig, demo: Demonstration) -> None:
@@ -29,7 +33,7 @@ class Steering:
         shown = np.concatenate([demo.actions[0], demo.arrays["object_track"][0]])
         shape = self.features(shown[None], demo.actions[:1], np.zeros(1, int)).shape[1:]
         ones = np.ones(np.count_nonzero(self._free), np.float32)
-        self.spaces = Spaces(shape, -ones, ones)
+        self.spaces = Spaces(PICTURE if demo.pixels else shape, -ones, ones)
 
     def features(self, observations: Array, commanded: Array, steps: Array) -> Array:
         """(N, F) from (N, 13) observations, the (N, 8) commands before them, and (N,) steps."""
@@ -48,6 +52,14 @@ class Steering:
         where = (demo.path_of(track) - demo.path[rows])[:, : 3 + demo.uses_depth]
         return np.column_stack([*columns, visible * where / unit_m, visible]).astype(np.float32)
 
+    def sees(self, rows: Array, images: Array | None, commanded: Array, steps: Array) -> Array:
+        """`features`, or with `pixels` the pictures that are the rows' (N, D) image features."""
+        if not self._demo.pixels:
+            return self.features(rows, commanded, steps)
+        if images is None or images.shape[1] != np.prod(PICTURE):
+            raise UserError("pixels=true needs episodes of the arm that were made with pixels=true")
+        return images.astype(np.uint8).reshape(-1, *PICTURE)
+
     def actions(self, outputs: Array, commanded: Array, steps: Array) -> Array:
         """(N, 8) from an agent's (N, A) actions."""
         reference, offset = self._reference(commanded, steps), np.zeros((len(steps), 7))
@@ -65,9 +77,8 @@ class Steering:
         action, steps = episode["action"], np.arange(episode.steps + 1)
         outputs = self.outputs(action, action[np.maximum(steps - 1, 0)], np.maximum(steps - 1, 0))
         outputs[0] = 0
-        return episode.with_arrays(
-            observation=self.features(episode["observation"], action, steps), action=outputs
-        )
+        seen = self.sees(episode["observation"], episode.arrays.get(FEATURES), action, steps)
+        return episode.with_arrays(observation=seen, action=outputs)
 
     def _reference(self, commanded: Array, steps: Array) -> Array:
         guide = self._demo.actions[np.minimum(steps, self._demo.steps - 1)]
@@ -88,6 +99,9 @@ class Steered:
         vector, step = observation.vector()[None], np.array([self._step])
         commanded = observation.commanded[None] if self._step else vector[:, :8]
         self._step += 1
-        columns = self._agent.act(self._steering.features(vector, commanded, step))
+        seen = self._steering.sees(vector, observation.image_features[None], commanded, step)
+        columns = self._agent.act(seen)
         action = self._steering.actions(columns.pop("action"), commanded, step)[0]
+        if "held" in columns and columns["held"][0]:  # an agent's way to say: stay where you are
+            action = commanded[0]
         return Action(action[:7], float(action[7]), {key: v[0] for key, v in columns.items()})

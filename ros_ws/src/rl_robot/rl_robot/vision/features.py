@@ -5,6 +5,7 @@ import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 
+import cv2
 import numpy as np
 
 from rl_robot.config.errors import UserError
@@ -12,9 +13,19 @@ from rl_robot.config.plugins import build
 from rl_robot.config.schema import Config
 from rl_robot.data.types import Array, Encoder, Image
 
+THUMBNAIL_PX = 64
+
 
 def encode(config: Config, image: Image) -> Array:
-    """(D,) of float32, as a message carries them. Empty without an encoder."""
+    """(D,) of float32, as a message carries them. Empty without an encoder.
+
+    With `pixels` they are a thumbnail of the image, which is how it reaches the policy's node.
+    """
+    if config.pixels:
+        if config.camera.encoder:
+            raise UserError("pixels=true takes the place of camera.encoder; leave one of them out")
+        small = cv2.resize(image, (THUMBNAIL_PX,) * 2, interpolation=cv2.INTER_AREA)
+        return small.ravel().astype(np.float32)
     if not config.camera.encoder:
         return np.zeros(0, np.float32)
     features = np.asarray(_built(json.dumps(config.camera.encoder))(image), np.float32)

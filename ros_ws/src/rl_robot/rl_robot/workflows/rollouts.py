@@ -1,7 +1,8 @@
 """Whole episodes, in an environment or on the simulated arm: what one worker of the pool does."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property, lru_cache
+from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -52,7 +53,7 @@ def play_together(
             steps[n].append(_repeated(envs[n], actions[n], config.action_repeat))
         frames = [*frames[1:], np.array([mine[-1].observation for mine in steps])]
         live = [n for n in live if not steps[n][-1].last]
-        live = [n for n in live if len(acted) < (asks[n].steps or MAX_STEPS)]
+        live = [n for n in live if len(acted) < min(asks[n].steps or MAX_STEPS, MAX_STEPS)]
     columns = {key: np.array([0 * acted[0][key], *(row[key] for row in acted)]) for key in acted[0]}
     return [
         _episode(mine, {key: column[: len(mine), n].copy() for key, column in columns.items()})
@@ -72,6 +73,7 @@ class Worker:
         self._config, self._demo = config, demo
         self._agent = lru_cache(maxsize=1)(load_agent)
         self._task, self._envs = "", list[Environment]()
+        self._stages: Stages | None = None
 
     def play(self, weights: bytes, asks: Sequence[Ask]) -> list[Episode]:
         """At most `wave(config)` asks, all of one task. The arm's episodes come back scored."""
@@ -87,16 +89,18 @@ class Worker:
         return play_together(self._envs[: len(asks)], agent, asks, config)
 
     def _on_arm(self, weights: bytes, ask: Ask) -> Episode:
-        attempt = Attempt(0, ask.seed, ask.explore, skill=ask.skill)
-        return self._stages.score(self._stages.run(attempt, lambda: weights))
-
-    @cached_property
-    def _stages(self) -> Stages:
         from rl_robot.workflows.local import LocalStages
+        from rl_robot.workflows.simulation import draw_world
 
         config = self._config
-        demo = Demonstration(self._demo or {}, config)
-        return LocalStages(config, demo, RunFolder(Path(str(config.run_dir))))
+        if config.randomise:
+            draw = draw_world(replace(config, seed=ask.seed, sim=replace(config.sim, draw=None)))
+            config = replace(config, sim=replace(config.sim, draw=draw))
+        if config.randomise or self._stages is None:
+            demo = Demonstration(self._demo or {}, config)
+            self._stages = LocalStages(config, demo, RunFolder(Path(str(config.run_dir))))
+        attempt = Attempt(0, ask.seed, ask.explore, skill=ask.skill)
+        return self._stages.score(self._stages.run(attempt, lambda: weights))
 
 
 def wave(config: Config) -> int:

@@ -1,0 +1,6 @@
+# @package _global_
+env: pendulum_no_velocity
+task:
+  name: pendulum_no_velocity
+  scene:
+    _target_: rl_robot.sim.recall.PendulumNoVelocity

@@ -1,0 +1,102 @@
+"""`method=ppo`: play a batch of episodes with the newest weights, and learn from it."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from rl_robot.config.errors import UserError
+from rl_robot.data.episode import Episode
+from rl_robot.data.seeds import derive_seed, generator
+from rl_robot.data.stepping import Ask
+from rl_robot.learners.ppo import Ppo, Tuning
+from rl_robot.nets.transformer import LIMITS
+from rl_robot.policies.remembering import Remembering
+from rl_robot.workflows.method import Context, Method
+
+USUAL = {"window": 8, "batch_steps": 2000, "std": 1.0, "correlation": 0.0}
+"""What a setting of null stands for, in an environment."""
+ARM_EPISODES, ARM_NOISE = 12, {"std": 0.4, "correlation": 0.97}
+"""The arm smooths white noise away. Its window is the whole episode."""
+CHECKPOINT_BATCHES = 5
+
+
+class Proximal(Method):
+    log_every, keeps_best = 1, True
+
+    def __init__(self, context: Context, **settings: Any) -> None:
+        self._context, self._config, demo = context, context.config, context.demo
+        self._length = float(demo.steps) if demo else 0.0
+        """Of an episode, as far as is known."""
+        usual = USUAL
+        if demo:
+            usual = {"window": demo.steps, "batch_steps": ARM_EPISODES * demo.steps, **ARM_NOISE}
+        for key, default in usual.items():
+            settings[key] = default if settings[key] is None else settings[key]
+            if type(settings[key]) not in (int, type(default)):
+                raise ValueError(f"{key} must be null, or a number such as {default}")
+        self._batch_steps, self._decays = settings.pop("batch_steps"), settings.pop("decay")
+        if self._batch_steps < 2:
+            raise ValueError("batch_steps must be 2 or more")
+        self.checkpoint_every = CHECKPOINT_BATCHES * self._batch_steps
+        agent = Remembering(
+            context.spaces, **{k: settings.pop(k) for k in (*LIMITS, "correlation")}
+        )
+        try:
+            tuning = Tuning(**settings)
+        except TypeError as error:
+            raise ValueError(error) from error
+        self._learner = Ppo(agent, tuning, context.device)
+
+    def update(self, step: int) -> Mapping[str, Any]:
+        config = self._config
+        episodes, whole = self._played(step)
+        pace = 1 - (step - 1) / config.steps if self._decays else 1.0
+        seen = [self._context.seen(episode) for episode in episodes if episode.steps]
+        row = self._learner.update(seen, generator(config.seed, "batch", step), pace)
+        if whole:
+            row["return"] = float(np.mean([episode.total_reward for episode in whole]))
+            row["episode_steps"] = self._length
+            if None not in (labels := [episode.meta["success"] for episode in whole]):
+                row["success"] = float(np.mean(labels))
+        return {**row, "steps": sum(episode.steps for episode in episodes)}
+
+    def weights(self) -> bytes:
+        return self._learner.agent.to_weights()
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"learner": self._learner.state_dict(), "length": self._length}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._learner.load_state_dict(state["learner"])
+        self._length = state["length"]
+
+    def _played(self, step: int) -> tuple[list[Episode], list[Episode]]:
+        """A batch, and those of its episodes that the end of the run did not cut short.
+
+        Episodes are counted before they are played, and all are kept, so none is favoured
+        for being short.
+        """
+        left, weights = self._config.steps - step + 1, self.weights()
+        episodes, whole, done = list[Episode](), list[Episode](), 0
+        while (wanted := min(self._batch_steps, left) - done) > 0:
+            count = math.ceil(wanted / self._length) if self._length else 1
+            asks = [
+                Ask(
+                    derive_seed(self._config.seed, f"training {step}", len(episodes) + index),
+                    explore=True,
+                    steps=(left - done + index) // count,
+                )
+                for index in range(count)
+            ]
+            for ask, episode in zip(asks, self._context.pool.play(weights, asks), strict=True):
+                episodes.append(episode)
+                done += episode.steps
+                ended = not episode["discount"][-1] or 0 < self._length <= episode.steps
+                whole += [episode] * (ended or episode.steps != ask.steps)
+            if not done:
+                raise UserError(f"no episode took a step: {episodes[-1].meta['outcome']}")
+            if whole:
+                self._length = max(1.0, float(np.mean([episode.steps for episode in whole])))
+        return episodes, whole
