@@ -52,7 +52,7 @@ def play(options: Options, display: Display) -> Outcome:
 
 
 def export(options: Options, display: Display) -> Outcome:
-    """write a run's or a dataset's episodes as a LeRobotDataset"""
+    """write a run's or a dataset's episodes as a LeRobotDataset, or with format=mpc_train"""
     from rl_robot.workflows import exporting
 
     result = exporting.export(options.path, options.to, options.words, display.progress)

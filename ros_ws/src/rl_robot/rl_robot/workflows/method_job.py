@@ -67,7 +67,7 @@ def method_config(verb: str, words: Sequence[str], root: Path) -> tuple[Config, 
         if names(words, "demo") and str(named_path(words, "demo")) != stored.get("demo"):
             raise UserError(f"this run was made with another demonstration than demo={config.demo}")
         config = replace(config, demo=stored.get("demo"))
-    _check_env(config, words)
+    check_env(config, words)
     return replace(config, run_dir=str(root)), base, names(words, "task")
 
 
@@ -79,7 +79,7 @@ def environment_config(path: Path, words: Sequence[str]) -> Config | None:
         return None
     config = compose_unmoving([f"episodes={EVAL_EPISODES}", *words], stored)
     check_same_meaning(config, stored, ["env"], [*METHOD_MEANING, *ENVIRONMENT])
-    _check_env(config, words)
+    check_env(config, words)
     if config.episodes < 1:
         raise UserError("episodes must be 1 or more")
     return replace(config, run_dir=str(folder.root))
@@ -122,7 +122,7 @@ def _dataset(source: Path, folder: RunFolder, progress: Progress) -> Path:
     return to
 
 
-def _check_env(config: Config, words: Sequence[str]) -> None:
+def check_env(config: Config, words: Sequence[str]) -> None:
     """Gymnasium imports the module in an id such as `module:Name-v0`."""
     if str(config.env).count(":") > 1 and not names(words, "env"):
         raise UserError(f"the stored env={config.env} would import a module; name it to allow that")
