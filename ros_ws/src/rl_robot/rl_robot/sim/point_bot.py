@@ -30,6 +30,8 @@ class PointBot:
     def __init__(self) -> None:
         self.high = np.full(2, self.LIMIT, np.float32)
         self.low = -self.high
+        self._x, self._y = START
+        self._steps, self._stuck, self._noise = 0, False, list[list[float]]()
 
     def reset(self, seed: int) -> Array:
         return self._begin(np.random.default_rng(seed), *START)
