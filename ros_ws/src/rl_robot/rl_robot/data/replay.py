@@ -1,5 +1,6 @@
 """Transitions in memory, for off-policy learners."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -45,7 +46,7 @@ class Replay:
         following = features[np.minimum(np.arange(steps) + self._n_step, steps)]
         rows = Batch(features[:-1], action[1:], total, weight, following)
         if not self._columns:
-            self._columns = [np.zeros((self._capacity, *c.shape[1:]), np.float32) for c in rows]
+            self._allocate(rows)
         for column, values in zip(self._columns, rows, strict=True):
             column[(self._added + np.arange(steps)) % self._capacity] = values
         self._added += steps
@@ -53,3 +54,20 @@ class Replay:
     def sample(self, rng: np.random.Generator, size: int) -> Batch:
         rows = rng.integers(len(self), size=size)
         return Batch(*(column[rows] for column in self._columns))
+
+    def latest(self, count: int) -> Batch:
+        rows = (self._added - 1 - np.arange(min(count, len(self)))) % self._capacity
+        return Batch(*(column[rows] for column in self._columns))
+
+    def contents(self) -> tuple[int, list[Array]]:
+        """For a checkpoint: how many rows were ever added, and those that are held."""
+        return self._added, [column[: len(self)] for column in self._columns]
+
+    def restore(self, added: int, columns: Sequence[Array]) -> None:
+        self._added = added
+        self._allocate(columns)
+        for column, values in zip(self._columns, columns, strict=True):
+            column[: len(self)] = values
+
+    def _allocate(self, like: Sequence[Array]) -> None:
+        self._columns = [np.zeros((self._capacity, *c.shape[1:]), np.float32) for c in like]

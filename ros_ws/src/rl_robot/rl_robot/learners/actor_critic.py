@@ -1,4 +1,4 @@
-"""A deterministic actor and two critics, in the manner of TD3, around a searched offset."""
+"""A deterministic actor and two critics, in the manner of TD3: for residuals and for skills."""
 
 import copy
 import math
@@ -20,7 +20,85 @@ from rl_robot.policies.residual import Actor
 REPLAY_EPISODES = 300
 
 
-class ActorCritic:
+class OffPolicy:
+    """The networks and their updates. A subclass decides what they learn from, and when.
+
+    An update takes rows of a `Batch`'s columns, and then noise for the critics and for the actor.
+    With `successors`, a critic gives that many features, and a value is their product with the
+    last of its inputs.
+    """
+
+    def __init__(
+        self,
+        actor: Actor,
+        hidden: int,
+        critic_lr: float,
+        actor_lr: float,
+        tau: float,
+        layer_norm: bool = True,
+        pessimistic: bool = False,
+        smoothing: float = 0.0,
+        anchor: float = 0.0,
+        successors: int = 0,
+    ) -> None:
+        self._actor, self._anchor, self._successors = actor, anchor, successors
+        self._pessimistic, self._smoothing = pessimistic, smoothing
+        features, axes = actor.weights[0].shape[1], actor.axes
+        self._critic = Mlp([features + axes, hidden, hidden, successors or 1], 2, layer_norm)
+        self._critic.to(actor.centre.device)
+        self._target = copy.deepcopy(self._critic).requires_grad_(False)
+        self._follow = Follower(self._target, self._critic, tau)
+        self._actor_adam = Adam(self._actor.parameters(), actor_lr)
+        self._critic_adam = Adam(self._critic.parameters(), critic_lr)
+        self._actor_step = Graphed(self._update_actor)
+        self._critic_step = Graphed(self._update_critic)
+        self._widths = [features, axes, 1, 1, features, axes, axes]
+        self._parts: dict[str, Any] = {
+            name: getattr(self, f"_{name}")
+            for name in ("actor", "critic", "target", "actor_adam", "critic_adam")
+        }
+
+    def _update_critic(self, rows: Tensor) -> Tensor:
+        features, action, reward, discount, following, noise, _ = rows.split(self._widths, 1)
+        self._follow()
+        with torch.no_grad():
+            chosen = self._actor(following, noise if self._smoothing else None)
+            target = reward.addcmul(
+                discount, self._pool(self._value(self._target, following, chosen))
+            )
+        value = self._value(self._critic, features, action)
+        return self._critic_adam.descend(functional.mse_loss(value, target.expand_as(value)))
+
+    def _update_actor(self, rows: Tensor) -> Tensor:
+        features, *_, noise = rows.split(self._widths, 1)
+        action = self._actor(features)
+        strayed = torch.linalg.vector_norm(action - self._actor.centre, dim=-1, keepdim=True)
+        if self._smoothing:  # the gradient passes straight through the clip
+            action = action + ((action + noise).clamp(-1, 1) - action).detach()
+        loss = self._anchor * strayed - self._pool(self._value(self._critic, features, action))
+        return self._actor_adam.descend(loss.mean())
+
+    def _value(self, critic: Mlp, features: Tensor, action: Tensor) -> Tensor:
+        outputs = critic.forward(torch.cat([features, action], -1))
+        if not self._successors:
+            return outputs
+        return (outputs * features[:, -self._successors :]).sum(2, keepdim=True)
+
+    def _pool(self, values: Tensor) -> Tensor:
+        return values.amin(0) if self._pessimistic else values.mean(0)
+
+    def policy(self) -> Actor:
+        return self._actor
+
+    def state_dict(self) -> dict[str, Any]:
+        return {name: part.state_dict() for name, part in self._parts.items()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for name, part in self._parts.items():
+            part.load_state_dict(state[name])
+
+
+class ActorCritic(OffPolicy):
     """First the search moves the actor's centre, while the critics learn from its episodes.
 
     Then the actor climbs the critics' mean, less `anchor` times its distance from that centre.
@@ -58,33 +136,20 @@ class ActorCritic:
         if anchor < 0 or reward_scale <= 0:
             raise ValueError("anchor begins at 0, and reward_scale must be above 0")
         self._warm_up, self._actor_every = warm_up_episodes, actor_every
-        self._pessimistic, self._smoothing = pessimistic, smoothing
         self._reward_scale, self._episodes = reward_scale, 0
         self._device, self._batch_size = problem.device, batch_size
-        self._updates, self._anchor = updates_per_episode, anchor
+        self._updates = updates_per_episode
         self._search = OffsetSearch(problem.limit, search_episodes)
         self._replay = Replay(
             REPLAY_EPISODES * problem.steps,
             n_step=max(1, round(lookahead_episodes * problem.steps)),
             discount=math.exp(-1 / (horizon_episodes * problem.steps)),
         )
-        self._actor = Actor([problem.features, hidden, hidden, problem.axes], layer_norm)
-        self._actor.to(self._device)
-        self._actor.probing.fill_(not self._search.finished)
-        self._critic = Mlp([problem.features + problem.axes, hidden, hidden, 1], 2, layer_norm)
-        self._critic.to(self._device)
-        self._target = copy.deepcopy(self._critic).requires_grad_(False)
-        self._follow = Follower(self._target, self._critic, tau)
-        self._actor_adam = Adam(self._actor.parameters(), actor_lr)
-        self._critic_adam = Adam(self._critic.parameters(), critic_lr)
-        self._actor_step = Graphed(self._update_actor)
-        self._critic_step = Graphed(self._update_critic)
-        features, axes = problem.features, problem.axes
-        self._widths = [features, axes, 1, 1, features, axes, axes]
-        self._parts: dict[str, Any] = {
-            name: getattr(self, f"_{name}")
-            for name in ("actor", "critic", "target", "actor_adam", "critic_adam")
-        }
+        actor = Actor([problem.features, hidden, hidden, problem.axes], layer_norm)
+        actor.to(self._device).probing.fill_(not self._search.finished)
+        super().__init__(
+            actor, hidden, critic_lr, actor_lr, tau, layer_norm, pessimistic, smoothing, anchor
+        )
 
     def remember(self, experience: Experience) -> None:
         self._episodes += 1
@@ -116,38 +181,3 @@ class ActorCritic:
             noise[:] = self._smoothing * rng.standard_normal(noise.shape).clip(-1, 1)
         rows = torch.from_numpy(np.column_stack([*batch, *noise])).to(self._device)
         return rows.view(self._updates, self._batch_size, rows.shape[1])
-
-    def _update_critic(self, rows: Tensor) -> Tensor:
-        features, action, reward, discount, following, noise, _ = rows.split(self._widths, 1)
-        self._follow()
-        with torch.no_grad():
-            chosen = self._actor(following, noise if self._smoothing else None)
-            target = reward.addcmul(discount, self._pool(_value(self._target, following, chosen)))
-        value = _value(self._critic, features, action)
-        return self._critic_adam.descend(functional.mse_loss(value, target.expand_as(value)))
-
-    def _update_actor(self, rows: Tensor) -> Tensor:
-        features, *_, noise = rows.split(self._widths, 1)
-        action = self._actor(features)
-        strayed = torch.linalg.vector_norm(action - self._actor.centre, dim=-1, keepdim=True)
-        if self._smoothing:  # the gradient passes straight through the clip
-            action = action + ((action + noise).clamp(-1, 1) - action).detach()
-        loss = self._anchor * strayed - self._pool(_value(self._critic, features, action))
-        return self._actor_adam.descend(loss.mean())
-
-    def _pool(self, values: Tensor) -> Tensor:
-        return values.amin(0) if self._pessimistic else values.mean(0)
-
-    def policy(self) -> Actor:
-        return self._actor
-
-    def state_dict(self) -> dict[str, Any]:
-        return {name: part.state_dict() for name, part in self._parts.items()}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        for name, part in self._parts.items():
-            part.load_state_dict(state[name])
-
-
-def _value(critic: Mlp, features: Tensor, action: Tensor) -> Tensor:
-    return critic.forward(torch.cat([features, action], -1))
