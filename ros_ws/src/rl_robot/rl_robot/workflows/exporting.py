@@ -1,4 +1,4 @@
-"""From a dataset or a run to a LeRobotDataset, which appears whole or not at all."""
+"""From a dataset or a run to a LeRobotDataset or `mpc_train`, which appears whole or not at all."""
 
 import logging
 import shutil
@@ -17,6 +17,7 @@ from rl_robot.config.schema import RobotConfig, one_of, within
 from rl_robot.data.dataset import videos_in
 from rl_robot.data.episode import NOT_ROWS, REQUIRED, Episode
 from rl_robot.data.files import reading, sync, writing
+from rl_robot.data.formats import mpc_train
 from rl_robot.data.formats.base import settings_from
 from rl_robot.data.formats.lerobot import TRACKED
 from rl_robot.data.types import NS_PER_S
@@ -37,7 +38,7 @@ _log = logging.getLogger(__name__)
 
 @dataclass
 class Settings:
-    format: str = one_of("lerobot")
+    format: str = one_of("lerobot", "mpc_train")
     task: str = ""
     fps: int | None = within(None, 1, 10_000)
     videos: bool = True
@@ -45,6 +46,10 @@ class Settings:
 
 def export(source: Path, to: Path, words: Sequence[str], progress: Progress) -> dict[str, Any]:
     settings = settings_from(words, Settings)
+    if settings.format == "mpc_train":
+        if settings != Settings(settings.format):
+            raise UserError("task=, fps= and videos= are for format=lerobot")
+        return _export_mpc_train(episodes_in(source), to, progress)
     require("formats", "pyarrow")
     from rl_robot.data.formats.lerobot_writer import Writer
 
@@ -65,6 +70,21 @@ def export(source: Path, to: Path, words: Sequence[str], progress: Progress) -> 
         writer.finish(robot)
     names = [camera or TRACKED for camera in cameras]
     return {"episodes": len(paths), "transitions": frames, "cameras": names, "dataset": str(to)}
+
+
+def _export_mpc_train(paths: Sequence[Path], to: Path, progress: Progress) -> dict[str, Any]:
+    transitions = 0
+    with _new_folder(to) as root:
+        for index, path in enumerate(paths):
+            episode = Episode.load(path)
+            try:
+                check_values(episode)
+                mpc_train.write(episode, index, root)
+            except (ValueError, TypeError, KeyError) as error:
+                raise UserError(f"cannot export {path}: {error}") from error
+            transitions += episode.steps
+            progress("episodes", index + 1, len(paths), "")
+    return {"episodes": len(paths), "transitions": transitions, "dataset": str(to)}
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from rl_robot.data.dataset import Dataset, videos_in
 from rl_robot.data.episode import Episode, unpack
 from rl_robot.data.files import reading
 from rl_robot.data.formats.base import Found, Frames, Request, settings_from
+from rl_robot.data.formats.mpc_train import read_bounds
 from rl_robot.data.types import Array
 
 NAME = "npz"
@@ -25,6 +26,7 @@ FLAGS = ("constraint", "done")
 class Settings:
     task: str = ""
     reward_column: int = within(0, 0)
+    action_scale: float | None = within(None, 1e-6)
 
 
 def recognises(path: Path) -> bool:
@@ -49,7 +51,8 @@ def read(sources: Sequence[Path], request: Request) -> Iterator[Found]:
                     found = Found(Episode(arrays, {**meta, **named}), path, own)
                 else:
                     found = _foreign(arrays, path, settings.reward_column)
-                    found = found._replace(episode=found.episode.with_meta(**named))
+                    episode = _unscaled(found.episode, settings.action_scale, path.parent)
+                    found = found._replace(episode=episode.with_meta(**named))
             yield found
 
 
@@ -76,6 +79,17 @@ def _foreign(arrays: dict[str, Array], path: Path, reward_column: int) -> Found:
     arrays["reward"], arrays["discount"] = rewards[:, reward_column], discounts[:, 0]
     videos = _repair_hudor(arrays) if is_hudor else {}
     return Found(Episode(arrays, meta), path, videos)
+
+
+def _unscaled(episode: Episode, scale: float | None, folder: Path) -> Episode:
+    """With actions in the environment's units, where the user or our own export says which."""
+    action = episode["action"]
+    bounds = np.outer([-scale, scale], np.ones(action.shape[1])) if scale else read_bounds(folder)
+    if bounds is None:
+        return episode
+    low, high = np.array(bounds, np.float32).reshape(2, action.shape[1])
+    action = np.concatenate([action[:1], low + (high - low) * (action[1:] + 1) / 2])
+    return episode.with_arrays(action=action).with_meta(action_bounds=[low.tolist(), high.tolist()])
 
 
 def _aligned(arrays: dict[str, Array]) -> dict[str, Array]:
