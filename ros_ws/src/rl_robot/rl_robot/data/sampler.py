@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rl_robot.config.errors import UserError
-from rl_robot.data.files import replacing, write_atomically
+from rl_robot.data.files import replacing, write_atomically, writing
 from rl_robot.data.replay import Batch, n_step_returns
 from rl_robot.data.types import Array
 
@@ -29,6 +29,16 @@ class Rows(NamedTuple):
     action: Array
     reward: Array
     discount: Array
+
+
+class Sequences(NamedTuple):
+    """(length, size, ...), in the data's units. The action and the reward led to the row."""
+
+    features: Array
+    action: Array
+    reward: Array
+    first: Array
+    """Whether the row begins its sequence or an episode, so that nothing is known before it."""
 
 
 class Coding(NamedTuple):
@@ -70,20 +80,20 @@ def convert(
     """Streams episodes into one table, whose row holds a state and the transition that leaves it.
 
     The coding is of the training part. With `phases` above 1, each step has its own bounds.
+    Pictures, which are uint8, keep one byte for each number.
     """
     lengths: list[int] = []
     parts, digest, count, rewarded = [], hashlib.sha256(), 0, False
     with replacing(folder / ROWS) as temporary, temporary.open("wb") as file:
-        for part, features, action, reward, kept in episodes:
-            steps, phase = len(features) - 1, np.arange(len(features) - 1).clip(max=phases - 1)
+        for rows in episodes:
+            part, features, action, reward, _ = rows
+            steps, shape = len(features) - 1, features.shape[1:]
+            features = features.reshape(steps + 1, -1)
             if not lengths:
                 origin, sums = features[0].astype(float), np.zeros((2, features.shape[1]))
                 low = np.full((phases, action.shape[1]), np.inf)
                 high, binary = -low, np.ones(features.shape[1], bool)
-            ahead = np.minimum(n_step, steps - np.arange(steps))
-            leaving = [action[1:], *n_step_returns(reward, kept, n_step, discount), ahead, phase]
-            table = np.hstack([features, np.pad(np.column_stack(leaving), [(0, 1), (0, 0)])])
-            file.write(content := table.astype("<f4").tobytes())
+            file.write(content := _packed(rows, phases, n_step, discount))
             digest.update(content + part.encode())
             lengths.append(steps + 1)
             parts.append(part)
@@ -101,10 +111,20 @@ def convert(
     unreached = ~np.isfinite(low)
     low[unreached] = high[unreached] = 0
     coding = Coding(np.where(binary, 0, origin + mean), np.where(binary, 1, scale), low, high)
-    facts = {**notes, "digest": digest.hexdigest(), "rewarded": rewarded}
+    facts = {**notes, "digest": digest.hexdigest(), "rewarded": rewarded, "shape": shape}
     index: dict[str, Any] = {key: v.astype(np.float32) for key, v in coding._asdict().items()}
     np.savez(buffer := io.BytesIO(), lengths=lengths, parts=parts, notes=json.dumps(facts), **index)
     write_atomically(folder / INDEX, buffer.getvalue())  # last: it marks the table as whole
+
+
+def _packed(rows: Rows, phases: int, n_step: int, discount: float) -> bytes:
+    _, features, action, reward, kept = rows
+    steps = np.arange(len(features) - 1)
+    ahead, phase = np.minimum(n_step, len(steps) - steps), steps.clip(max=phases - 1)
+    leaving = [action[1:], *n_step_returns(reward, kept, n_step, discount), ahead, phase]
+    state = features.reshape(len(features), -1).astype("u1" if features.ndim > 2 else "<f4")
+    rest = np.pad(np.column_stack(leaving), [(0, 1), (0, 0)]).astype("<f4")
+    return np.hstack([np.ascontiguousarray(part).view("u1") for part in (state, rest)]).tobytes()
 
 
 class Sampler:
@@ -119,19 +139,61 @@ class Sampler:
                 lengths, parts = index["lengths"], index["parts"]
                 self.coding = Coding(*(index[name] for name in Coding._fields))
                 self.notes: dict[str, Any] = json.loads(str(index["notes"]))
-            with (folder / ROWS).open("rb") as file:
-                mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-            mapped.madvise(mmap.MADV_RANDOM)  # or each row would be read with its neighbours
-            width = len(self.coding.mean) + self.coding.low.shape[1] + 4
-            self._table = np.frombuffer(mapped, "<f4").reshape(lengths.sum(), width)
+            self.shape = tuple(self.notes.get("shape", self.coding.mean.shape))
+            self._path = folder / ROWS
+            self._map(lengths, parts)
         except Exception as error:  # damage surfaces from zipfile, mmap and numpy in many types
             raise UserError(f"{folder} is damaged; delete it, and it is made again") from error
-        firsts, self._parts = np.cumsum(lengths) - lengths, {}
+
+    def _map(self, lengths: Array, parts: Array) -> None:
+        with self._path.open("rb") as file:
+            mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        mapped.madvise(mmap.MADV_RANDOM)  # or each row would be read with its neighbours
+        self._width = len(self.coding.mean) // (4 if len(self.shape) > 1 else 1)
+        width = self._width + self.coding.low.shape[1] + 4
+        self._table = np.frombuffer(mapped, "<f4").reshape(lengths.sum(), width)
+        self._index, self._parts, self._spans = (lengths, parts), {}, {}
+        firsts = np.cumsum(lengths) - lengths
         for part in np.unique(parts).tolist():
             ends = np.cumsum(lengths[parts == part] - 1)
             self._parts[part] = ends, (firsts + lengths - 1)[parts == part] - ends
+            self._spans[part] = firsts[parts == part], lengths[parts == part]
         self.episodes = {part: len(ends) for part, (ends, _) in self._parts.items()}
         self.transitions = {part: int(ends[-1]) for part, (ends, _) in self._parts.items()}
+
+    def append(self, rows: Rows) -> None:
+        """To a table of single steps. Its index is left as it was, so it cannot be opened again."""
+        with writing(self._path), self._path.open("ab") as file:
+            file.write(_packed(rows, 1, 1, 1.0))
+        lengths, parts = self._index
+        self._map(np.append(lengths, len(rows.features)), np.append(parts, rows.part))
+
+    def sequences(
+        self, rng: np.random.Generator, size: int, length: int, part: str = TRAIN
+    ) -> Sequences:
+        """They run on from one episode into the next, so each row is as likely as any other."""
+        firsts, lengths = self._spans[part]
+        ends = np.cumsum(lengths)
+        drawn = (rng.integers(ends[-1], size=size) + np.arange(length)[:, None]) % ends[-1]
+        episode = ends.searchsorted(drawn, "right")
+        step = drawn - (ends - lengths)[episode]
+        return self._sequences(firsts[episode] + step, step == 0)
+
+    def stretches(self, rng: np.random.Generator, size: int, length: int, part: str) -> Sequences:
+        """Sequences within one episode each. They are shorter if no episode is long enough."""
+        firsts, lengths = self._spans[part]
+        length = min(length, lengths.max())
+        ends = np.cumsum(starts := (lengths - length + 1).clip(0))
+        episode = ends.searchsorted(drawn := rng.integers(ends[-1], size=size), "right")
+        rows = drawn + (firsts - ends + starts)[episode] + np.arange(length)[:, None]
+        return self._sequences(rows, np.zeros(rows.shape, bool))
+
+    def _sequences(self, rows: Array, first: Array) -> Sequences:
+        first[0] = True
+        state, led = self._table[rows, : self._width], self._table[rows - 1, self._width :]
+        features = state.view("u1") if len(self.shape) > 1 else state
+        shaped = features.reshape(*rows.shape, *self.shape)
+        return Sequences(shaped, led[..., :-4], led[..., -4], first)
 
     def sample(self, rng: np.random.Generator, size: int, part: str = TRAIN) -> Batch:
         """In a network's units. Each transition of the part is as likely as any other."""

@@ -27,16 +27,21 @@ class PictureEncoder(nn.Module):
 
 
 class PictureDecoder(nn.Module):
+    """Four stride-2 transposed convolutions, of kernels 5, 5, 6 and 6.
+
+    Three are written as their faster equals. That of a single pixel is a plain product, and one
+    of kernel 6 is a convolution of kernel 3 for each of the four pixels that an input becomes.
+    """
+
     def __init__(self, inputs: int, channels: int, depth: int) -> None:
         super().__init__()
-        # A transposed convolution of a single pixel is a plain product, which is much faster.
         self.first = nn.Sequential(
             nn.Linear(inputs, 32 * depth), nn.Linear(32 * depth, 100 * depth)
         )
-        self.layers = nn.Sequential()
-        sizes = pairwise([4 * depth, 2 * depth, depth, channels])
-        for (before, after), kernel in zip(sizes, (5, 6, 6), strict=True):
-            self.layers.extend([nn.ELU(), nn.ConvTranspose2d(before, after, kernel, 2)])
+        self.layers = nn.Sequential(nn.ELU(), nn.ConvTranspose2d(4 * depth, 2 * depth, 5, 2))
+        for before, after in pairwise([2 * depth, depth, channels]):
+            quarters = nn.Conv2d(before, 4 * after, 3, padding=2)
+            self.layers.extend([nn.ELU(), quarters, nn.PixelShuffle(2)])
 
     def forward(self, features: Tensor) -> Tensor:
         """(..., inputs) to (..., 64, 64, channels)."""

@@ -109,14 +109,11 @@ def write(
     *,
     hold_out: bool,
 ) -> None:
-    parts = [(path, TEST) for paths in chosen.test.values() for path in paths if not demo]
-    for task, paths in chosen.train.items():
-        share = config.offline.held_out * hold_out
-        count = min(max(round(share * len(paths)), share > 0), len(paths) - 1)
-        held = set(generator(config.seed, f"held out {task}").permutation(len(paths))[:count])
-        parts += [(path, HELD_OUT if n in held else TRAIN) for n, path in enumerate(paths)]
+    tests = [(path, TEST) for paths in chosen.test.values() for path in paths if not demo]
+    parts = tests + parted(config, chosen, config.offline.held_out * hold_out)
     notes: dict[str, Any] = {TRAIN: list(chosen.train), TEST: list(chosen.test)}
-    episodes = _usable(parts, progress)
+    stored = usable(parts, progress)
+    episodes = (item for item in stored if not (cloning.is_arm(item[2]) and item[2].interrupted))
     convert(
         folder,
         _arm_rows(config, chosen, demo, episodes, notes)
@@ -129,10 +126,20 @@ def write(
     )
 
 
+def parted(config: Config, chosen: Chosen, share: float) -> list[tuple[Path, str]]:
+    """The training tasks' episodes, with that share of each task's held out."""
+    parts = []
+    for task, paths in chosen.train.items():
+        count = min(max(round(share * len(paths)), share > 0), len(paths) - 1)
+        held = set(generator(config.seed, f"held out {task}").permutation(len(paths))[:count])
+        parts += [(path, HELD_OUT if n in held else TRAIN) for n, path in enumerate(paths)]
+    return parts
+
+
 Usable = Iterator[tuple[Path, str, Episode]]
 
 
-def _usable(parts: list[tuple[Path, str]], progress: Progress) -> Usable:
+def usable(parts: list[tuple[Path, str]], progress: Progress) -> Usable:
     shapes = None
     for done, (path, part) in enumerate(parts, 1):
         episode = Episode.load(path)
@@ -145,7 +152,7 @@ def _usable(parts: list[tuple[Path, str]], progress: Progress) -> Usable:
                 f"{path} is of another kind than the episodes before it: its observations and "
                 f"actions have shapes {mine[0]}, and theirs {shapes[0]}; choose with offline.tasks"
             )
-        if episode.steps and not (mine[1] and episode.interrupted):
+        if episode.steps:
             yield path, part, episode
         progress("converting", done, len(parts), "")
 

@@ -1,0 +1,1 @@
+"""Choreographer: a world model, skills found in its imagination, and their adaptation."""

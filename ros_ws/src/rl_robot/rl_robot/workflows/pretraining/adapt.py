@@ -1,0 +1,108 @@
+"""`pretrain method=adapt`: a world model's skills, put to a task that gives rewards."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from rl_robot.config.errors import UserError
+from rl_robot.config.schema import Config
+from rl_robot.data.dataset import Dataset
+from rl_robot.data.episode import Episode
+from rl_robot.data.sampler import TRAIN, Rows, Sampler, convert
+from rl_robot.data.seeds import derive_seed
+from rl_robot.data.stepping import Ask
+from rl_robot.learners.choreographer.imagination import TaskLearner
+from rl_robot.learners.choreographer.model import Metrics, ModelLearner
+from rl_robot.workflows.imagining import Imagining, lesson
+from rl_robot.workflows.method import Context
+
+MIN_REWARD = 1e-4
+"""Until a larger one is seen, there is nothing for the controller to learn."""
+
+
+class Adapt(Imagining):
+    """The run's `episodes/` are its replay, so a checkpoint holds only their number."""
+
+    keeps_best = True
+
+    def __init__(
+        self,
+        context: Context,
+        size: str,
+        warm_up: int,
+        update_every: int,
+        episodes: int,
+        **changes: Any,
+    ) -> None:
+        super().__init__(context, size, changes)
+        if warm_up < 0 or min(update_every, episodes) < 1:
+            raise ValueError("update_every and episodes must be 1 or more, and warm_up 0 or more")
+        self._warm_up, self._update_every, self._at_once = warm_up, update_every, episodes
+        self._pool, self._dataset = context.pool, Dataset(context.folder.root)
+        self.build(context.spaces)
+        self.parts["model"] = self._model = ModelLearner(self.agent, rewarded=True)
+        self.parts["task"] = self._task = TaskLearner(self.agent)
+        self._sampler: Sampler | None = None
+        self._episodes, self._updates, self._largest = 0, 0, 0.0
+
+    def update(self, step: int) -> Mapping[str, Any]:
+        indices = range(self._episodes, self._episodes + self._at_once)
+        asks = [Ask(derive_seed(self.config.seed, "train", n), explore=True) for n in indices]
+        played = self._pool.play(self.weights(), asks)
+        self._remember(played)
+        steps = max(1, sum(episode.steps for episode in played))
+        metrics: dict[str, Any] = {"steps": steps}
+        if (done := step - 1 + steps) >= self._warm_up:
+            while self._updates < done // self._update_every:
+                metrics |= self._learn()
+        return metrics | {"train_return": sum(e.total_reward for e in played) / len(played)}
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | {"counts": [self._episodes, self._updates, self._largest]}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        self._episodes, self._updates, self._largest = state["counts"]
+        if self._updates:
+            self._open()
+
+    def inherit(self, state: dict[str, Any], parent: Config) -> None:
+        self.take(state, parent, "agent.actor.")
+
+    def _remember(self, episodes: Sequence[Episode]) -> None:
+        for episode in episodes:
+            # It replaces any that was played after the last checkpoint.
+            episode.with_meta(index=self._episodes).save(self._dataset.path(self._episodes))
+            self._episodes += 1
+            if episode.steps:
+                rows = self._rows(episode)
+                self._largest = max(self._largest, float(abs(rows.reward[1:]).max()))
+                if self._sampler:
+                    self._sampler.append(rows)
+
+    def _rows(self, episode: Episode) -> Rows:
+        rows = lesson(self.context, TRAIN, episode)
+        return rows if self.context.demo else rows._replace(action=self.agent.outputs(rows.action))
+
+    def _open(self) -> Sampler:
+        paths = [*map(self._dataset.path, range(self._episodes))]
+        for path in (path for path in paths if not path.exists()):
+            raise UserError(f"cannot resume: {path} is missing")
+        rows = (self._rows(episode) for episode in map(Episode.load, paths) if episode.steps)
+        convert(self.context.folder.columns, rows, {}, phases=1, n_step=1, discount=1.0)
+        self._sampler = Sampler(self.context.folder.columns)
+        return self._sampler
+
+    def _learn(self) -> Metrics:
+        sampler = self._sampler or self._open()
+        if not (self._updates or self.config.fork_from):
+            self.standardise(sampler.coding)
+        self._updates += 1
+        (rng, noise), size = self.randomness("update", self._updates), self.agent.size
+        batch = sampler.sequences(rng, size.batch, size.length)
+        scaled = batch._replace(reward=batch.reward / max(self._largest, MIN_REWARD))
+        states, metrics = self._model.update(scaled, noise)
+        if self._largest > MIN_REWARD:
+            assert self._model.reward is not None
+            self.agent.adapted.fill_(True)
+            metrics |= self._task.update(states, self._model.reward, self._updates, noise)
+        return metrics
