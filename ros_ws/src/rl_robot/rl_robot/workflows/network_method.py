@@ -11,7 +11,7 @@ import torch
 from rl_robot.config.plugins import build
 from rl_robot.data import stepping
 from rl_robot.data.episode import Episode
-from rl_robot.data.sampler import INDEX, TEST, TRAIN, Sampler
+from rl_robot.data.sampler import INDEX, TEST, TRAIN, Coding, Sampler
 from rl_robot.data.seeds import derive_seed, generator
 from rl_robot.data.types import Array
 from rl_robot.learners.bc import OfflineLearner, Spaces
@@ -24,6 +24,7 @@ from rl_robot.workflows.rollouts import check_fits, spaces_of
 from rl_robot.workflows.sources import check_datasets
 
 LOSS_ROWS = 8192
+CODING = "coding"
 
 
 class NetworkMethod(Method):
@@ -49,10 +50,17 @@ class NetworkMethod(Method):
         return network_weights(self._learner.policy(), self._sampler.coding)
 
     def state_dict(self) -> dict[str, Any]:
-        return self._learner.state_dict()
+        coding = [torch.from_numpy(np.array(part)) for part in self._sampler.coding]
+        return {**self._learner.state_dict(), CODING: coding}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._learner.load_state_dict(state)
+        """The weights mean something only in their own units, which a fork's data must take."""
+        self._learner.load_state_dict({key: part for key, part in state.items() if key != CODING})
+        if CODING in state:
+            coding = Coding(*(part.numpy() for part in state[CODING]))
+            if coding.low.shape != self._sampler.coding.low.shape:
+                raise ValueError("its actions are of another width, or for another number of steps")
+            self._sampler.coding = coding
 
     def notes(self) -> dict[str, Any]:
         return {k: v for k, v in self._sampler.notes.items() if k in (TRAIN, TEST, "region")}

@@ -73,7 +73,7 @@ class ModelLearner(nn.Module):
         """Also returns the posterior's states, detached, as (rows, width)."""
         (agent,), rows = self._agent, batch.first.size
         seen, states, posterior = observe(agent, batch, generator)
-        prior = agent.model.dynamics.prior(states.h).view_as(posterior)
+        prior = agent.model.dynamics.prior(states.h.flatten(0, 1)).view_as(posterior)
         loss, nats = balanced_divergence(posterior, prior)
         features, metrics = states.features(), {"kl": nats}
         fits = {"observation_loss": (agent.model.decoder(features), seen)}
