@@ -16,8 +16,8 @@ method:
   epochs: 10
   lr: 1.0e-3
   decay: true
-  discount: 0.97
-  gae_lambda: 0.9
+  discount: null
+  gae_lambda: null
   clip: 0.2
   max_kl: 0.05
   entropy: 0.0

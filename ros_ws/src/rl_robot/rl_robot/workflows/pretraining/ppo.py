@@ -15,10 +15,12 @@ from rl_robot.nets.transformer import LIMITS
 from rl_robot.policies.remembering import Remembering
 from rl_robot.workflows.method import Context, Method
 
-USUAL = {"window": 8, "batch_steps": 2000, "std": 1.0, "correlation": 0.0}
-"""What a setting of null stands for, in an environment."""
-ARM_EPISODES, ARM_NOISE = 12, {"std": 0.4, "correlation": 0.97}
-"""The arm smooths white noise away. Its window is the whole episode."""
+IN_ENVIRONMENT: dict[str, float] = {"window": 8, "batch_steps": 2000}
+IN_ENVIRONMENT |= {"discount": 0.97, "gae_lambda": 0.9, "std": 1.0, "correlation": 0.0}
+"""What a setting of null stands for."""
+ON_ARM = {"discount": 1.0, "gae_lambda": 1.0, "std": 0.35, "correlation": 0.98}
+"""The arm smooths white noise away, and its reward comes long after the grasp that earned it."""
+ARM_EPISODES = 12
 CHECKPOINT_BATCHES = 5
 
 
@@ -29,9 +31,9 @@ class Proximal(Method):
         self._context, self._config, demo = context, context.config, context.demo
         self._length = float(demo.steps) if demo else 0.0
         """Of an episode, as far as is known."""
-        usual = USUAL
+        usual = IN_ENVIRONMENT
         if demo:
-            usual = {"window": demo.steps, "batch_steps": ARM_EPISODES * demo.steps, **ARM_NOISE}
+            usual = {"window": demo.steps, "batch_steps": ARM_EPISODES * demo.steps, **ON_ARM}
         for key, default in usual.items():
             settings[key] = default if settings[key] is None else settings[key]
             if type(settings[key]) not in (int, type(default)):
