@@ -65,7 +65,10 @@ def made_with(path: Path) -> Settings:
 
 def data_defaults(paths: Sequence[str]) -> Settings:
     check_datasets(paths)
-    return next(filter(None, (made_with(Path(path)) for path in paths)), {})
+    settings = next(filter(None, (made_with(Path(path)) for path in paths)), {})
+    if settings.get("steering") == asdict(Config().steering):  # nobody chose it, so a method may
+        del settings["steering"]
+    return settings
 
 
 def base_defaults(settings: Settings) -> Settings:
