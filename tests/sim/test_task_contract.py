@@ -11,8 +11,8 @@ from rl_robot.workflows.simulation import set_up
 from tests.robot.arms import MODELS
 from tests.sim.worlds import nominal, play_script
 
-NOT_SCRIPTED = {"own", "point_bot", "velocity_bot"}
-TASKS = sorted({path.stem for path in resource("configs", "task").glob("*.yaml")} - NOT_SCRIPTED)
+FILES = resource("configs", "task").glob("*.yaml")
+TASKS = sorted({path.stem for path in FILES if "\nenv:" not in path.read_text()} - {"own"})
 MOVES_M = {
     "pick": ([0, 0.11, 0.08], 0.04),
     "push": ([0, 0.16, 0], 0.025),

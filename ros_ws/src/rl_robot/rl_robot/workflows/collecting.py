@@ -18,6 +18,7 @@ from rl_robot.policies.bundle import SETTINGS, Bundle
 from rl_robot.runs.folder import RunFolder
 from rl_robot.workflows import provenance
 from rl_robot.workflows.importing import staged
+from rl_robot.workflows.method_job import check_env
 from rl_robot.workflows.sources import made_with, portable
 from rl_robot.workflows.stages import Progress
 from rl_robot.workflows.words import names, stored_in
@@ -107,8 +108,7 @@ def _composed(words: Sequence[str], stored: Settings) -> Config:
     config = compose(words, stored)
     if config.episodes < 1:
         raise UserError("episodes must be 1 or more")
-    if str(config.env).count(":") > 1 and not names(words, "env"):
-        raise UserError(f"the stored env={config.env} would import a module; name it to allow that")
+    check_env(config, words)
     return config
 
 
