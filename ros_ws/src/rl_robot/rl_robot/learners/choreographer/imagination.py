@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from rl_robot.learners.choreographer.model import Metrics, draw, optimiser
+from rl_robot.learners.choreographer.model import Metrics, draw, estimator, optimiser
 from rl_robot.nets.codebook import Codebook
 from rl_robot.nets.state_space import Head, State, choose
 from rl_robot.nets.step import Follower
@@ -76,8 +76,7 @@ class Critic(nn.Module):
     def __init__(self, agent: Choreographer, inputs: int) -> None:
         super().__init__()
         size, device = agent.size, agent.mean.device
-        self.value = Head([inputs, *size.hidden, 1]).to(device)
-        nn.init.zeros_(self.value.weights[-1])
+        self.value = estimator(agent, inputs)
         self.target = copy.deepcopy(self.value).requires_grad_(False)
         self.adam, self._copy = optimiser(size.lr, self.value), Follower(self.target, self.value, 1)
         self._size = size

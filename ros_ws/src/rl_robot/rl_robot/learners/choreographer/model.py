@@ -18,6 +18,14 @@ def optimiser(lr: float, *networks: nn.Module) -> Adam:
     return Adam([part for net in networks for part in net.parameters()], lr, EPS, MAX_NORM)
 
 
+def estimator(agent: Choreographer, inputs: int) -> Head:
+    """Of one number. It begins at zero, since an actor would chase the bumps of a random one."""
+    head = Head([inputs, *agent.size.hidden, 1]).to(agent.mean.device)
+    nn.init.zeros_(head.weights[-1])
+    nn.init.zeros_(head.biases[-1])
+    return head
+
+
 def draw(generator: torch.Generator, *shape: int) -> Tensor:
     return odds(torch.rand(shape, generator=generator, device=generator.device))
 
@@ -64,8 +72,7 @@ class ModelLearner(nn.Module):
     def __init__(self, agent: Choreographer, *, rewarded: bool) -> None:
         super().__init__()
         self._agent, size = [agent], agent.size  # in a list, to stay out of this one's state
-        head = Head([agent.model.dynamics.features, *size.hidden, 1]) if rewarded else None
-        self.reward = head and head.to(agent.mean.device)
+        self.reward = estimator(agent, agent.model.dynamics.features) if rewarded else None
         self.adam = optimiser(size.model_lr, agent.model, *filter(None, [self.reward]))
         self._weights = [part.detach() for part in agent.model.parameters()]
 

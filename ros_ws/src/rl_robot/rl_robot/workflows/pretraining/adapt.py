@@ -101,7 +101,7 @@ class Adapt(Imagining):
         batch = sampler.sequences(rng, size.batch, size.length)
         scaled = batch._replace(reward=batch.reward / max(self._largest, MIN_REWARD))
         states, metrics = self._model.update(scaled, noise)
-        if self._largest > MIN_REWARD:
+        if self._largest > MIN_REWARD and self._updates * self._update_every > self._warm_up:
             assert self._model.reward is not None
             self.agent.adapted.fill_(True)
             metrics |= self._task.update(states, self._model.reward, self._updates, noise)
