@@ -65,7 +65,8 @@ class Transformer(nn.Module):
         for layer in self.embed.modules():
             if isinstance(layer, nn.Linear | nn.Conv2d):
                 _orthogonal(layer, math.sqrt(2))
-        self.blocks = nn.ModuleList(Block(width, heads) for _ in range(layers))
+        self._blocks = [Block(width, heads) for _ in range(layers)]
+        self.blocks = nn.ModuleList(self._blocks)
         self.head = _orthogonal(nn.Linear(width, outputs), 0.01)
         angles = torch.arange(self.window)[:, None] / 100 ** torch.linspace(0, 1, width // 2)
         waves = torch.cat([angles.sin(), angles.cos()], 1)
@@ -75,19 +76,14 @@ class Transformer(nn.Module):
         """(N, outputs), at a position each, in the windows `which` of (U, L, D) from `embed`."""
         count, length, _ = tokens.shape
         hidden = tokens + self.positions[:length]
-        *lower, top = self.blocks
+        *lower, top = self._blocks
         for block in lower:
             every = torch.arange(length, device=tokens.device).expand(count, -1)
-            hidden = block(hidden, _normalised(block, hidden), every)
+            hidden = block(hidden, block.before_attention(hidden), every)
         asking = hidden.flatten(0, 1).index_select(0, which * length + positions)
-        context = _normalised(top, hidden).index_select(0, which)
+        context = top.before_attention(hidden).index_select(0, which)
         outputs: Tensor = self.head(top(asking[:, None], context, positions[:, None])[:, 0])
         return outputs
-
-
-def _normalised(block: nn.Module, hidden: Tensor) -> Tensor:
-    normalised: Tensor = block.get_submodule("before_attention")(hidden)
-    return normalised
 
 
 def _orthogonal(layer: nn.Linear | nn.Conv2d, gain: float) -> nn.Module:

@@ -29,8 +29,8 @@ class Proximal(Method):
 
     def __init__(self, context: Context, **settings: Any) -> None:
         self._context, self._config, demo = context, context.config, context.demo
-        self._length = float(demo.steps) if demo else 0.0
-        """Of an episode, as far as is known."""
+        self._lengths = [demo.steps] * ARM_EPISODES if demo else []
+        """Of the last batch's episodes."""
         usual = IN_ENVIRONMENT
         if demo:
             usual = {"window": demo.steps, "batch_steps": ARM_EPISODES * demo.steps, **ON_ARM}
@@ -59,7 +59,8 @@ class Proximal(Method):
         row = self._learner.update(seen, generator(config.seed, "batch", step), pace)
         if whole:
             row["return"] = float(np.mean([episode.total_reward for episode in whole]))
-            row["episode_steps"] = self._length
+            self._lengths = [episode.steps for episode in whole]
+            row["episode_steps"] = float(np.mean(self._lengths))
             if None not in (labels := [episode.meta["success"] for episode in whole]):
                 row["success"] = float(np.mean(labels))
         return {**row, "steps": sum(episode.steps for episode in episodes)}
@@ -68,11 +69,11 @@ class Proximal(Method):
         return self._learner.agent.to_weights()
 
     def state_dict(self) -> dict[str, Any]:
-        return {"learner": self._learner.state_dict(), "length": self._length}
+        return {"learner": self._learner.state_dict(), "lengths": self._lengths}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._learner.load_state_dict(state["learner"])
-        self._length = state["length"]
+        self._lengths = state["lengths"]
 
     def _played(self, step: int) -> tuple[list[Episode], list[Episode]]:
         """A batch, and those of its episodes that the end of the run did not cut short.
@@ -83,7 +84,10 @@ class Proximal(Method):
         left, weights = self._config.steps - step + 1, self.weights()
         episodes, whole, done = list[Episode](), list[Episode](), 0
         while (wanted := min(self._batch_steps, left) - done) > 0:
-            count = math.ceil(wanted / self._length) if self._length else 1
+            known = [*self._lengths, *(episode.steps for episode in whole)]
+            longest, mean = max([1, *known]), max(1, np.mean(known or [1]))
+            # Few lengths are a poor guide. The steps that are left are shared out, to end on time.
+            count = max(1, min(math.ceil(wanted / mean), 4 * len(known), (left - done) // longest))
             asks = [
                 Ask(
                     derive_seed(self._config.seed, f"training {step}", len(episodes) + index),
@@ -95,10 +99,8 @@ class Proximal(Method):
             for ask, episode in zip(asks, self._context.pool.play(weights, asks), strict=True):
                 episodes.append(episode)
                 done += episode.steps
-                ended = not episode["discount"][-1] or 0 < self._length <= episode.steps
+                ended = not episode["discount"][-1] or (bool(known) and episode.steps >= longest)
                 whole += [episode] * (ended or episode.steps != ask.steps)
             if not done:
                 raise UserError(f"no episode took a step: {episodes[-1].meta['outcome']}")
-            if whole:
-                self._length = max(1.0, float(np.mean([episode.steps for episode in whole])))
         return episodes, whole
