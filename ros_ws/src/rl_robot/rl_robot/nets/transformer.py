@@ -61,7 +61,8 @@ class Transformer(nn.Module):
             encoder = PictureEncoder(shape[-1], depth)
             self.embed = nn.Sequential(encoder, nn.Linear(encoder.width, width))
         else:
-            self.embed = nn.Sequential(nn.Linear(*shape, width), nn.Tanh(), nn.Linear(width, width))
+            first = nn.Linear(shape[0], width)
+            self.embed = nn.Sequential(first, nn.Tanh(), nn.Linear(width, width))
         for layer in self.embed.modules():
             if isinstance(layer, nn.Linear | nn.Conv2d):
                 _orthogonal(layer, math.sqrt(2))

@@ -85,7 +85,7 @@ class Proximal(Method):
         episodes, whole, done = list[Episode](), list[Episode](), 0
         while (wanted := min(self._batch_steps, left) - done) > 0:
             known = [*self._lengths, *(episode.steps for episode in whole)]
-            longest, mean = max([1, *known]), max(1, np.mean(known or [1]))
+            longest, mean = max([1, *known]), max(1.0, float(np.mean(known or [1])))
             # Few lengths are a poor guide. The steps that are left are shared out, to end on time.
             count = max(1, min(math.ceil(wanted / mean), 4 * len(known), (left - done) // longest))
             asks = [
