@@ -26,7 +26,7 @@ from rl_robot.policies.stored import Stored
 from rl_robot.policies.wander import player
 from rl_robot.runs.folder import RunFolder
 from rl_robot.workflows import set_up
-from rl_robot.workflows.collecting import Job
+from rl_robot.workflows.collecting import Job, Wanted
 from rl_robot.workflows.environments import FAMILY
 from rl_robot.workflows.importing import store
 from rl_robot.workflows.method import Context
@@ -89,6 +89,8 @@ class Collector:
             self._weights = untrained(config.residual.limit)
         self._is_agent = bool(config.env) or HEADER in safetensors.numpy.load(self._weights)
         self._skills = load_agent(self._weights).skills if self._is_agent else 0
+        if not self._skills and self._wanted != Wanted(self._wanted.noise):
+            _log.warning("this policy has no skills, so the settings for choosing them do nothing")
         self._tasks = bundle.notes[TRAIN] if bundle and config.env == FAMILY else [""]
 
     def run(self) -> dict[str, Any]:
