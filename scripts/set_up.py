@@ -199,13 +199,14 @@ def create_environment(venv: Path) -> None:
         marker.write_text(identity)
 
 
-def requirements(extra: str | None) -> list[str]:
+def requirements(extra: str | None, *, ros: bool = True) -> list[str]:
     """The project's own requirements, or those that an extra adds."""
     project = PYPROJECT["project"]
     if extra is None:
-        if not ROS_DISTRO:
+        if ros and not ROS_DISTRO:
             return project["dependencies"]
-        return [item for item in project["dependencies"] if not item.startswith("ros-")] + COLCON
+        others = [item for item in project["dependencies"] if not item.startswith("ros-")]
+        return others + COLCON if ros else others
     found = []
     for item in project["optional-dependencies"][extra]:
         if item.startswith("rl-robot["):
@@ -237,8 +238,8 @@ def install_torch(venv: Path, index: str) -> None:
         stamp.finish()
 
 
-def install_requirements(venv: Path, extra: str | None = None) -> None:
-    wanted = requirements(extra)
+def install_requirements(venv: Path, extra: str | None = None, *, ros: bool = True) -> None:
+    wanted = requirements(extra, ros=ros)
     stamp = Stamp(venv / f"stamp-{extra or 'dependencies'}", [*wanted, CONSTRAINTS])
     if stamp.begin():
         say(f"Installing the {extra} extra" if extra else "Installing dependencies (minutes, once)")
@@ -290,6 +291,7 @@ def main() -> None:
     parser.add_argument("--extra", choices=extras, action="append", default=[])
     parser.add_argument("--torch-index", help="a package index to take torch from")
     parser.add_argument("--no-build", action="store_true", help="stop after the dependencies")
+    parser.add_argument("--worker", action="store_true", help="for a Ray node: no ROS, no build")
     arguments = parser.parse_args()
     venv = arguments.venv
 
@@ -302,12 +304,12 @@ def main() -> None:
         create_environment(venv)
         if arguments.torch_index:
             install_torch(venv, arguments.torch_index)
-        install_requirements(venv)
-        for extra in arguments.extra:
+        install_requirements(venv, ros=not arguments.worker)
+        for extra in arguments.extra + ["cluster"] * arguments.worker:
             install_requirements(venv, extra)
         if "dev" in arguments.extra:
             install_browser(venv)
-        if not arguments.no_build:
+        if not (arguments.no_build or arguments.worker):
             (build_with_colcon if ROS_DISTRO else build_with_pip)(venv)
 
 

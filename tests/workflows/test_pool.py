@@ -127,6 +127,16 @@ def test_a_node_with_other_versions_is_named(tmp_path, library, found):
     assert f"{socket.gethostname()}: {library} is {found}, and this command has 0.1" in str(error)
 
 
+@pytest.mark.parametrize(("sizes", "advised"), [((1, 6, 1, 1, 1, 1), 0), ((1, 3, 3, 3, 3, 3), 1)])
+def test_batches_too_small_for_the_workers_are_pointed_out_once(tmp_path, warnings, sizes, advised):
+    with pool_of(tmp_path) as pool:
+        for size in sizes:
+            pool._advise(ASKS[:size], workers=2)
+    said = {id(record): record.getMessage() for record in warnings.records}
+    assert len(said) == advised
+    assert all("3 episodes occupies 1 of 2 workers" in line for line in said.values())
+
+
 def test_without_ray_only_workers_are_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(extras, "find_spec", lambda module: None)
     assert len(in_process(tmp_path, CALM, ASKS)) == len(ASKS)
@@ -164,7 +174,6 @@ def test_evaluators_work_alongside_and_killed_workers_are_replaced(tmp_path, war
         stream = pool.stream(CALM, many)
         assert len(list(islice(stream, 3))) == 3
         pool.play(WILD, ASKS[:2])  # it queues behind all that the stream has sent
-        assert "occupies 1 of 2 workers" in warnings.text
         assert sum(1000 <= seed < 11000 for seed, _ in played(tmp_path)) <= 5 * 3
         assert_same(list(islice(stream, 30)), in_process(tmp_path, CALM, many[3:33]))
         stream.close()
@@ -210,8 +219,8 @@ def test_an_address_where_no_cluster_answers_is_given_up(tmp_path):
         ours.bind(("127.0.0.1", 0))
         words = f"ray.address=127.0.0.1:{ours.getsockname()[1]}", "ray.wait_s=5"
         with pytest.MonkeyPatch.context() as patch:
-            patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
-            with pool_of(tmp_path, *words) as pool, pytest.raises(UserError, match="not join a"):
+            patch.setenv("RAY_AUTH_TOKEN", "of-this-test")
+            with pool_of(tmp_path, *words) as pool, pytest.raises(UserError, match="in 5 s"):
                 pool.play(CALM, ASKS)
 
 

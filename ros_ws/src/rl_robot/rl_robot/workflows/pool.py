@@ -15,6 +15,8 @@ from rl_robot.workflows.rollouts import Worker, wave
 
 AHEAD = 2
 """Waves under way for each worker: one to play, and one that it need not wait for."""
+ADVISE_AFTER = 5
+"""Batches. A method may begin with small ones."""
 
 _log = logging.getLogger(__name__)
 
@@ -26,7 +28,7 @@ class Pool:
         self._config, self._worker, ray = config, Worker(config, demo), config.ray
         self._collects_here = not (ray.address or ray.workers)
         self._link = Link(config, demo) if ray.evaluators or not self._collects_here else None
-        self._alongside, self._advised = ThreadPoolExecutor(1), False
+        self._alongside, self._batches = ThreadPoolExecutor(1), list[tuple[int, int]]()
 
     def stream(self, weights: bytes, asks: Sequence[Ask]) -> Iterator[Episode]:
         if self._link and not self._collects_here:
@@ -36,14 +38,8 @@ class Pool:
                 yield from self._worker.play(weights, some)
 
     def play(self, weights: bytes, asks: Sequence[Ask]) -> list[Episode]:
-        if self._link and asks and not (self._collects_here or self._advised):
-            waves, workers = len(list(self._waves(asks))), self._link.collectors()
-            if waves < workers:
-                self._advised = True
-                _log.warning(
-                    f"a batch of {len(asks)} episodes occupies {waves} of {workers} workers; "
-                    f"use larger batches{', or lower ray.environments' * (waves < len(asks))}"
-                )
+        if self._link and not self._collects_here and len(self._batches) < ADVISE_AFTER:
+            self._advise(asks, self._link.collectors())
         return list(self.stream(weights, asks))
 
     def evaluate(self, weights: bytes, asks: Sequence[Ask]) -> Future[list[Episode]]:
@@ -60,6 +56,15 @@ class Pool:
         if self._link:
             self._link.close()
         self._alongside.shutdown(cancel_futures=True)
+
+    def _advise(self, asks: Sequence[Ask], workers: int) -> None:
+        self._batches.append((len(list(self._waves(asks))), len(asks)))
+        waves, episodes = max(self._batches)
+        if len(self._batches) == ADVISE_AFTER and waves < workers:
+            _log.warning(
+                f"a batch of {episodes} episodes occupies {waves} of {workers} workers; "
+                f"use larger batches{', or lower ray.environments' * (waves < episodes)}"
+            )
 
     def _from_workers(
         self, link: Link, weights: bytes, asks: Sequence[Ask], *, evaluation: bool

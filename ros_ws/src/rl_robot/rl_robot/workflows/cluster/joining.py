@@ -10,7 +10,6 @@ import rl_robot
 from rl_robot.config.resources import resource
 
 LOCAL = {
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too, this keeps every port on loopback
     "RAY_AUTH_MODE": "token",  # or any user of this machine could run code as this one
     "RAY_enable_metrics_collection": "0",
     "RAY_task_events_report_interval_ms": "0",
@@ -42,6 +41,9 @@ def join(address: str | None, cpus: int) -> None:
             del os.environ[name]
         os.environ.update(LOCAL | unreported(scratch))
         os.environ.update(RAY_AUTH_TOKEN=secrets.token_hex(32), TMPDIR=str(scratch))
+    # On Linux too, this keeps a local Ray's ports on loopback. And no Ray then looks for this
+    # machine's address by the route to a public DNS server: on a cluster, its node knows it.
+    os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
     os.environ["RAY_ENABLE_UV_RUN_RUNTIME_ENV"] = "0"
     import ray
 

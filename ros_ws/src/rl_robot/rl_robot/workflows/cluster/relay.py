@@ -123,7 +123,7 @@ class Relay:
             time.sleep(0.5)
             with self._changed:
                 waited_s = waited_s + 0.5 if self._waiting and not self._alive.total() else 0
-        last = self._last_loss and f"; the last was lost thus: {self._last_loss}"
+        last = self._last_loss and f" (of the last one, Ray says: {self._last_loss})"
         self._fail("failed", f"no Ray node has had room for a worker for {waited_s:g} s{last}")
 
     def _send(self, *message: object) -> None:
