@@ -1,6 +1,7 @@
 """The policy node: it resets and runs an episode when the coordinator asks."""
 
 import time
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -107,9 +108,11 @@ class PolicyNode(Shell):
     def _policy(self, request: Any) -> Policy:
         if request.teleoperate:
             return Teleop(self._config, self._hardware.controls)
-        policy = self._policies.for_episode(
-            bytes(request.weights), request.episode, request.seed, explore=request.explore
+        supervised = partial(Supervised, config=self._config, controls=self._hardware.controls)
+        return self._policies.for_episode(
+            bytes(request.weights),
+            request.episode,
+            request.seed,
+            explore=request.explore,
+            supervised=supervised if request.explore and not self._config.lockstep else None,
         )
-        if request.explore and not self._config.lockstep:
-            return Supervised(policy, self._config, self._hardware.controls)
-        return policy

@@ -1,5 +1,7 @@
 """From settings and weights to the policy for one episode."""
 
+from collections.abc import Callable
+
 import numpy as np
 import safetensors.numpy
 
@@ -7,12 +9,15 @@ from rl_robot.config.errors import UserError
 from rl_robot.config.plugins import build
 from rl_robot.config.schema import Config
 from rl_robot.data.demonstration import Demonstration
+from rl_robot.data.episode import SAFETY_FILTER
 from rl_robot.data.seeds import generator
 from rl_robot.data.stepping import Ask
 from rl_robot.data.types import Policy
 from rl_robot.policies import features
 from rl_robot.policies.agent import DAMAGE, HEADER, from_arrays
+from rl_robot.policies.bundle import Bundle
 from rl_robot.policies.exploration import Explorer
+from rl_robot.policies.filtered import Filtered, SafetyFilter
 from rl_robot.policies.network import Cloned, Network, is_network
 from rl_robot.policies.residual import Actor, Residual
 from rl_robot.policies.steering import Steered, Steering
@@ -24,11 +29,29 @@ class Policies:
         self._steering = config.steering
         self._base: Policy = build(config.base, demo)
         self._explorer: Explorer = build(config.explorer)
+        self._safety = _carried_filter(config.safety_filter, demo) if config.safety_filter else None
 
     def for_episode(
-        self, weights: bytes, index: int, seed: int, *, explore: bool, skill: int | None = None
+        self,
+        weights: bytes,
+        index: int,
+        seed: int,
+        *,
+        explore: bool,
+        skill: int | None = None,
+        supervised: Callable[[Policy], Policy] | None = None,
     ) -> Policy:
-        """`weights` are the actor's, as safetensors. Without any, the base policy acts alone."""
+        """`weights` are the actor's, as safetensors. Without any, the base policy acts alone.
+
+        A safety filter comes last, after an operator's corrections too.
+        """
+        policy = self._unfiltered(weights, index, seed, explore, skill)
+        policy = supervised(policy) if supervised else policy
+        return Filtered(policy, self._safety) if self._safety else policy
+
+    def _unfiltered(
+        self, weights: bytes, index: int, seed: int, explore: bool, skill: int | None
+    ) -> Policy:
         if not weights:
             return self._base
         axes = int(np.count_nonzero(self._limit))
@@ -54,3 +77,10 @@ class Policies:
         elif explore:
             noise = self._explorer.noise(generator(seed, "noise"), index, self._demo.steps, axes)
         return Residual(self._base, actor, self._demo, self._limit, noise)
+
+
+def _carried_filter(digest: str, demo: Demonstration) -> SafetyFilter:
+    bundle = Bundle.unpack(demo.source[SAFETY_FILTER]) if SAFETY_FILTER in demo.source else None
+    if bundle is None or bundle.digest != digest:
+        raise UserError(f"this run does not carry safety_filter={digest}; 'train' adds a filter")
+    return SafetyFilter(bundle, "the safety filter")

@@ -68,7 +68,7 @@ class Bundle:
 
     @classmethod
     def unpack(cls, packed: Array) -> "Bundle":
-        with _reading(Path("that is this run's base")):
+        with _reading(Path("that this run carries")):
             tensors = safetensors.numpy.load(packed.tobytes())
             return cls._from_tensors({**json.loads(tensors.pop("settings").tobytes())}, tensors, {})
 

@@ -14,7 +14,7 @@ from rl_robot.config.plugins import build
 from rl_robot.config.schema import Config
 from rl_robot.data.dataset import Dataset
 from rl_robot.data.demonstration import Demonstration
-from rl_robot.data.episode import BASE_POLICY, Episode
+from rl_robot.data.episode import BASE_POLICY, CARRIED, Episode
 from rl_robot.data.poses import displaced
 from rl_robot.data.types import VISIBLE, Observation, Policy, Track
 from rl_robot.policies.assembly import Policies
@@ -26,6 +26,7 @@ from rl_robot.runs.folder import RunFolder
 from rl_robot.workflows import set_up
 from rl_robot.workflows.cloning import is_arm, is_scripted, shown_in, with_their_base
 from rl_robot.workflows.effort import with_effort_limits
+from rl_robot.workflows.filtering import with_filter
 from rl_robot.workflows.learning import Learning
 from rl_robot.workflows.sources import RIG, check_alike, check_datasets, made_with
 
@@ -35,7 +36,9 @@ SLACK = np.array([0.002] * 3 + [0.02] * 3 + [0.05])
 _log = logging.getLogger(__name__)
 
 
-def create(config: Config, folder: RunFolder, base: Path | None, scripted: bool) -> set_up.Parts:
+def create(
+    config: Config, folder: RunFolder, base: Path | None, scripted: bool, safety: Path | None = None
+) -> set_up.Parts:
     """Unless `scripted` or given one, the run takes its source's demonstration."""
     bundle = Bundle.load(base) if base else None
     if base and bundle:
@@ -73,7 +76,7 @@ def create(config: Config, folder: RunFolder, base: Path | None, scripted: bool)
             )
         build(config.base, checked)
     _check_data(config)
-    return config, demo, images
+    return config, with_filter(demo, config, safety, base), images
 
 
 def ready_to_act(config: Config, bundle: Bundle, demo_path: Path) -> Config:
@@ -167,7 +170,7 @@ def _check_data(config: Config) -> None:
 
 
 def _as_episode(bundle: Bundle) -> Episode:
-    arrays = {key: array for key, array in bundle.demo.items() if key != BASE_POLICY}
+    arrays = {key: array for key, array in bundle.demo.items() if key not in CARRIED}
     blank = dict.fromkeys(("observation", "reward", "discount"), np.zeros(arrays["stamp"].shape))
     moved_m = bundle.settings.get("sim", {}).get("demonstrated_m")
     encoder = bundle.settings.get("camera", {}).get("encoder")

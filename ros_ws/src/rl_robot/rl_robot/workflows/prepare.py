@@ -48,6 +48,7 @@ def training_job(words: Sequence[str]) -> Iterator[Job]:
     if stored and stored.get("method"):
         raise UserError(f"{root} is a method's run; to learn on top of it, give base={root}")
     words, base = named_base(words, stored)
+    words, safety = _named_filter(words, stored)
     recorded = _recorded_with(demo_path) if demo_path else None
     defaults = None if stored else starting_settings(words, base)
     config = checked_config(words, stored, inherited=recorded, defaults=defaults)
@@ -57,7 +58,7 @@ def training_job(words: Sequence[str]) -> Iterator[Job]:
         check_same_meaning(config, stored, keys=["data"])
     root = root or new_folder(config)
     config, folder = replace(config, run_dir=str(root)), RunFolder(root)
-    from rl_robot.workflows import set_up
+    from rl_robot.workflows import filtering, set_up
 
     with ExitStack() as held:
         if existed := root.exists():
@@ -65,10 +66,12 @@ def training_job(words: Sequence[str]) -> Iterator[Job]:
         if inherits := not stored and bool(base or config.data):
             from rl_robot.workflows import inheriting
 
-            config, demo, images = inheriting.create(config, folder, base, names(words, "task"))
+            scripted = names(words, "task")
+            config, demo, images = inheriting.create(config, folder, base, scripted, safety)
             earlier = inheriting.earlier_episodes(config, demo)
         else:
             config, demo, images = (set_up.load if stored else set_up.create)(config, folder)
+            demo = filtering.with_filter(demo, config, None if stored else safety, None)
         if any(word.lstrip("+").startswith(PLUGIN_KEYS) for word in words):
             set_up.try_plugins(config, demo)
         if not existed:
@@ -102,6 +105,7 @@ def policy_job(verb: str, path: Path, words: Sequence[str]) -> Iterator[Job]:
     bundle = Bundle.load(source)
     bundle.check_for_arm(path)
     stored = stored or bundle.settings
+    words, _ = _named_filter(words, stored)
     if verb == "run" and not any(word.startswith("episodes=") for word in words):
         verb = "deploy"
     config = checked_config(
@@ -129,7 +133,7 @@ def replay_job(path: Path, words: Sequence[str]) -> Iterator[Job]:
     config = checked_config(words, stored, may_change, inherited=_recorded_with(path))
     from rl_robot.workflows import set_up
 
-    config.camera.rescore = False
+    config.camera.rescore, config.safety_filter = False, None  # it shows the demonstration itself
     source = RunFolder(path).demo if stored else path
     yield Job("replay", set_up.for_replay(config, source), str(source))
 
@@ -166,6 +170,14 @@ def teaching_job(path: Path, words: Sequence[str]) -> Iterator[Job]:
     yield Job("teach", set_up.for_driving(replace(config, robot=robot)), options={"to": str(path)})
 
 
+def _named_filter(words: Sequence[str], stored: Settings | None) -> tuple[list[str], Path | None]:
+    if not names(words, "safety_filter"):
+        return list(words), None
+    from rl_robot.workflows.filtering import named_filter
+
+    return named_filter(words, stored)
+
+
 def _recorded_with(demo: Path) -> Settings | None:
     """The task, arm and camera of the recording that a demonstration belongs to."""
     path = (demo.parent.parent if demo.is_file() else demo) / RECORDING
@@ -190,6 +202,8 @@ def checked_config(
     config = compose(words, layer)
     if config.env:
         raise UserError(f"{config.env} is not the arm's; use it with 'rl-robot pretrain'")
+    if config.safety_filter and not config.safety_filter.startswith("sha256-"):
+        raise UserError("safety_filter=RUN is for 'rl-robot train', and goes on its command line")
     if config.simulated and config.sim.reset == "manual":
         config = replace(config, operator=True, sim=replace(config.sim, realtime=True))
     if config.task.scene.get("path"):  # so that the run can be used from any folder
