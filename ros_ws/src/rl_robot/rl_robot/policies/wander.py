@@ -64,6 +64,7 @@ class Nudge(Wander):
         over = high & (np.linalg.norm(away_m[:, :2], axis=1) < CLEAR_M)
         away_m[high, :2] -= self._beside_m[high]
         away_m[over, 2] -= OVER_M
+        action[~high, 2] /= 3  # or it would climb onto the object
         action[:, :3] -= (away_m / SPRING_M).clip(-PULL, PULL)
         return {"action": action.clip(-1, 1)}
 

@@ -1,5 +1,6 @@
 """What the world model's two methods share: the agent's size, its data and its randomness."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import asdict, fields, replace
 from typing import Any
@@ -36,9 +37,10 @@ class Imagining(Method):
             raise unknown("setting of the world model", name, known)
         Size(**changes)  # a wrong value shows before any data is converted
         # Once a run has a size it keeps it, and so do its forks, on whatever device.
-        paths = (folder.checkpoint for folder in (context.folder, context.folder.parent))
+        paths = [context.folder.checkpoint]
+        paths += [context.folder.parent.checkpoint] * bool(self.config.fork_from)
         state = next((load_checkpoint(path)["method"] for path in paths if path.exists()), None)
-        if state is not None and "size" not in state:
+        if state is not None and not {"size", "parts"} <= state.keys():
             raise UserError(f"fork_from={self.config.fork_from} has no world model")
         self._before, self._changes = state and Size(**state["size"]), changes
         automatic = (
@@ -91,9 +93,11 @@ class Imagining(Method):
         """Of a parent's state, the world model with its units, and the parts named."""
         if (ours := Imagining.state_dict(self)["spaces"]) != state["spaces"]:
             raise ValueError(f"its observations and actions are {state['spaces']}, not {ours}")
-        for key in ("action_repeat", *["steering"] * bool(self.context.demo)):
-            if getattr(parent, key) != getattr(self.config, key):
-                raise ValueError(f"its model is of {key}={getattr(parent, key)}")
+        if parent.env and parent.action_repeat != self.config.action_repeat:
+            raise ValueError(f"its model needs action_repeat={parent.action_repeat}")
+        for key, value in asdict(parent.steering).items() if self.context.demo else ():
+            if value != getattr(self.config.steering, key):
+                raise ValueError(f"its model needs steering.{key}={json.dumps(value)}")
         if names and state["size"]["skills"] != self.agent.skills:
             raise ValueError(f"it has {state['size']['skills']} skills")
         wanted = ("agent.model.", "agent.mean", "agent.scale", *names)
