@@ -35,9 +35,9 @@ POINT_MASS = ["env=dmc:point_mass-easy", "action_repeat=5"]
 PLAY = {
     "point_mass": [*POINT_MASS, "episodes=150"],
     "kinova": ["task=push", "method=world_model", "episodes=200"],
-    "pixels": ["env=dmc:cartpole-swingup", "action_repeat=8", "pixels=true", "episodes=30"],
+    "pixels": ["env=dmc:cartpole-balance", "action_repeat=4", "pixels=true", "episodes=24"],
 }
-UPDATES = {"point_mass": 2000, "kinova": 2000, "pixels": 1000}
+UPDATES = {"point_mass": 3000, "kinova": 2000, "pixels": 1000}
 RETURN, MAX_STEPS, EVALUATE_EVERY, EVALUATIONS = 500, 20_000, 1000, 10
 """Adaptation must reach this mean return, of a possible 1000 less the way to the target."""
 TRIALS, TRIAL_STEPS, MOVED_M = 6, 60, 0.01

@@ -5,9 +5,9 @@ method:
   frozen: false  # with fork_from=RUN: keep its model as it is, and learn new skills
   resample: true
   milestones: [10000, 50000, 100000, 200000]
-steps: 4000
+steps: 3000
 eval:
-  every_steps: 2000
+  every_steps: 3000
 steering:  # steps from the last command, along x, y and z and of the gripper
   guided: false
   limit: [0.02, 0.02, 0.02, 0.0, 0.0, 0.0, 0.25]

@@ -79,7 +79,7 @@ SMALL = Size(
     target_every=20,
     resample_every=100,
 )
-SMALL_FOR_PICTURES = replace(SMALL, batch=8)
+SMALL_FOR_PICTURES = replace(SMALL, batch=8, noise=0.4, model_lr=2e-3)
 
 
 class WorldModel(nn.Module):
@@ -113,6 +113,7 @@ class Choreographer(Agent):
         self.actor = Head([features + size.skills, *size.hidden, 2 * spaces.low.size])
         self.controller = Head([features, *size.hidden, size.skills])
         self.mean = torch.zeros(spaces.shape)  # of each pixel, which takes the background away
+        self.scale = self.scale.expand(spaces.shape).clone()
         self.register_buffer("adapted", torch.tensor(False))
 
     def move(self, features: Tensor, skill: Tensor, noise: Tensor) -> Tensor:

@@ -125,7 +125,7 @@ def _strip(axes: Axes, pictures: Array, steps: Array, labels: list[str]) -> None
     axes.imshow(np.vstack([*map(np.hstack, pictures)]))
     side = pictures.shape[2]
     axes.set_xticks(side * (np.arange(len(steps)) + 0.5), map(str, steps))
-    axes.set_yticks(side * (np.arange(len(labels)) + 0.5), labels)
+    axes.set_yticks(side * (np.arange(len(labels)) + 0.5), labels, rotation=90, va="center")
 
 
 def _save(context: Context, figure: Figure, name: str) -> None:
