@@ -69,7 +69,7 @@ def hidden(options: Options, seed: int) -> dict[str, Any]:
     """Success on hidden_pick by the simulator, through the ROS graph. Only the window differs."""
     result = {}
     for name, window in (("memory", "null"), ("no_memory", "1")):
-        words = "task=hidden_pick", "steps=40000", f"method.window={window}"
+        words = "task=hidden_pick", "steps=30000", f"method.window={window}"
         run = trained(options, name, seed, *words)
         result[name] = tested(run, 50, "success", "interval", "violations", "base_success")
     return result
