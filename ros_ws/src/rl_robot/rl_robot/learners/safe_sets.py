@@ -75,7 +75,8 @@ class Memory:
 class SafeSets(nn.Module):
     """The safe set holds the states from which an episode went on to the goal, and those near.
 
-    A plan's value matters only there, so it is fitted to those episodes' own time to the goal.
+    Values there are those episodes' own times to the goal. Off the data they are hopeful, as if
+    the way were straight and clear, so that plans try for short cuts as far as the checks allow.
     """
 
     def __init__(self, planner: Planner, lr: float) -> None:
@@ -102,26 +103,41 @@ class SafeSets(nn.Module):
         change, free = (following - states) / models.change, (1 - touching) * (1 - violated)
         surprise = ((change - mean.detach()) * (-log_std).exp()).square() / 2 + log_std
         missed = huber_loss(mean, change, reduction="none", delta=0.2) / 0.2
-        astray = states[0] + ASTRAY * noise[0]
+        astray = (states + ASTRAY * noise)[:, :: len(rows)]
         with torch.no_grad():
             # A fixture stops the arm at its surface. The dynamics learn only free motion, and
             # the classifier judges where that would have led, just as it must in a plan.
             foreseen = states + models.change * mean.addcmul(log_std.exp() + BLUR, noise)
             later = SAFE_DECAY * self.target(following.flatten(0, 1)).view_as(free).sigmoid()
             safe = torch.where(nearness > 0, 1.0, free * later)
+            steps = _steps_straight(
+                astray / models.change, following / models.change, change, nearer
+            )
+        values = models.value(torch.cat([states, astray], 1))
+        timed, hoped = values.split([states.shape[1], astray.shape[1]], 1)
+        value_loss = ((timed - nearness).square() * (nearness > 0)).mean()
         return {
             "sparsity_loss": SPARSITY * models.violation.weights[0].norm(dim=2).sum(1).mean(),
             "dynamics_loss": (free * (missed + 0.1 * surprise)).mean(),
             "violation_loss": cross_entropy(models.violating(foreseen), violated),
             "goal_loss": _doubting(models.goal, following, 1.0 * (nearer == 1), astray),
-            "value_loss": ((models.value(states) - nearness).square() * (nearness > 0)).mean(),
+            "value_loss": value_loss + DOUBT * (hoped - planner.discount**steps).square().mean(),
             "safe_set_loss": _doubting(models.safe, states, safe, astray),
         }
 
 
+def _steps_straight(states: Tensor, following: Tensor, change: Tensor, nearer: Tensor) -> Tensor:
+    """To the batch's nearest goal, at the pace of its steps that are on their way there."""
+    on_the_way = ((nearer > 0) & (nearer < 1)).squeeze(2)
+    pace = (change.norm(dim=2) * on_the_way).sum() / on_the_way.sum().clamp(min=1)
+    distance = torch.cdist(states, following)
+    return distance.masked_fill(nearer.mT < 1, torch.inf).amin(2, keepdim=True) / (pace + 1e-6)
+
+
 def _doubting(classifier: Mlp, states: Tensor, labels: Tensor, astray: Tensor) -> Tensor:
     """States off the data count a little against, or a plan would trust what no episode showed."""
-    logits, count = classifier(torch.cat([states.flatten(0, 1), astray])).flatten(), labels.numel()
+    logits = classifier(torch.cat([states.flatten(0, 1), astray.flatten(0, 1)])).flatten()
+    count = labels.numel()
     return cross_entropy(logits[:count], labels.flatten()) + DOUBT * softplus(logits[count:]).mean()
 
 

@@ -56,7 +56,7 @@ class Planner(Agent):
         search = {"horizon": horizon, "candidates": candidates, "iterations": iterations}
         limits = {"max_risk": max_risk, "safe_set": safe_set, "checks": checks}
         super().__init__(spaces, **sizes, **search, **limits, guide_rows=guide_rows)
-        self.horizon, self.max_risk, self._discount = horizon, max_risk, discount
+        self.horizon, self.max_risk, self.discount = horizon, max_risk, discount
         self._candidates, self._iterations = candidates, iterations
         self._safe_set, self._checks = safe_set, checks
         self.models = Foresight(spaces.shape[0], spaces.low.size, hidden, members, guide_rows)
@@ -98,7 +98,7 @@ class Planner(Agent):
         models, shape, ends = self.models, paths.shape[2:4], paths[-1].flatten(1, 2)
         there = models.goal(paths.mean(1).flatten(0, 2)).view(-1, *shape).sigmoid() > 0.5
         value = torch.where(there[-1], 1.0, models.value(ends).mean(0).view(shape).clamp(max=1))
-        scores = value / (1 - self._discount) + there.sum(0)
+        scores = value / (1 - self.discount) + there.sum(0)
         if not self._checks:
             return scores, torch.ones_like(there[0])
         risk, safe = models.risk(paths), models.safe(ends.flatten(0, 1)).view(-1, *shape)
