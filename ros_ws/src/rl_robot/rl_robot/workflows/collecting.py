@@ -93,6 +93,8 @@ def _of_policy(path: Path, words: Sequence[str], wanted: Wanted) -> Job:
 def _of_play(to: Path, words: Sequence[str], wanted: Wanted) -> Job:
     """More play for a dataset is in that dataset's world."""
     config, demo = _composed(words, made_with(to)), RunFolder(to).demo
+    if config.env == "family":
+        raise UserError("env=family needs a RUN; 'rl-robot family' makes its data")
     if config.env and wanted.noise is not None:
         raise UserError("noise= is added to a policy, and there is none; give a RUN")
     if demo.is_file() and names(words, "demo"):
@@ -127,7 +129,7 @@ def _check_alike(job: Job, to: Path) -> None:
         raise UserError(
             f"the {len(Dataset(to))} episodes in {to} were not collected; choose another"
         )
-    keys = OF_AN_ENVIRONMENT if job.config.env else MEANING
+    keys = OF_AN_ENVIRONMENT if job.config.env or theirs.get("env") else MEANING
     allowed = [*FREE, *OF_THE_POLICY]
     check_same_meaning(job.config, theirs, allowed, keys, (str(to), "this collection"))
     if job.demo and not np.array_equal(job.demo["action"], Episode.load(demo)["action"]):

@@ -1,6 +1,5 @@
 """Skill discovery: rounds of episodes, each followed by the updates that its steps earn."""
 
-from abc import abstractmethod
 from collections.abc import Mapping
 from itertools import pairwise
 from typing import Any
@@ -9,6 +8,7 @@ import numpy as np
 import torch
 
 from rl_robot.config.errors import UserError
+from rl_robot.config.plugins import TARGET, build
 from rl_robot.config.schema import Config
 from rl_robot.data.episode import Episode
 from rl_robot.data.replay import Replay
@@ -28,6 +28,9 @@ RECENT_ROUNDS = 8
 
 
 class Skills(Method):
+    """Settings that it does not know are those of its `reward`."""
+
+    reward: type[intrinsic.Intrinsic]
     log_every, checkpoint_every = 2000, 20_000
 
     def __init__(
@@ -58,6 +61,8 @@ class Skills(Method):
                 "scattered is from 0 to 1, discount from 0 to under 1, tau above 0 and at most 1, "
                 "and lr above 0"
             )
+        if directions < 2 if self.reward is intrinsic.Aps else directions:
+            raise ValueError("directions is for aps alone, and begins at 2")
         if len((spaces := context.spaces).shape) > 1:
             raise UserError("skills are learned from states, not from pixels")
         self._context, self._config, self._scattered = context, context.config, scattered
@@ -65,13 +70,15 @@ class Skills(Method):
         self._batch_size, self._played, self._episodes = batch_size, 0, 0
         self._replay = Replay(capacity, n_step, discount)
         self._agent = Skilled(spaces, skills, directions, hidden, hold_steps, noise)
-        self._reward = self.reward(spaces.shape[0], directions or skills, hidden, **own)
+        plugin = {**own, **self.known(), TARGET: f"{self.reward.__module__}.{self.reward.__name__}"}
+        self._reward = build(plugin, spaces.shape[0], directions or skills, hidden)
         self._learner = SkillLearner(
             self._agent.to(context.device), self._reward.to(context.device), lr, tau
         )
 
-    @abstractmethod
-    def reward(self, states: int, codes: int, hidden: int, **own: float) -> intrinsic.Intrinsic: ...
+    def known(self) -> dict[str, Any]:
+        """What the reward is told of the task."""
+        return {}
 
     def update(self, step: int) -> Mapping[str, Any]:
         index, within = divmod(step - 1, self._stride)
@@ -171,19 +178,16 @@ class Skills(Method):
 
 
 class Diayn(Skills):
-    def reward(self, states: int, codes: int, hidden: int, **own: float) -> intrinsic.Intrinsic:
-        return intrinsic.Diayn(states, codes, hidden, **own)
+    reward = intrinsic.Diayn
 
 
 class Smm(Skills):
-    def reward(self, states: int, codes: int, hidden: int, **own: float) -> intrinsic.Intrinsic:
+    reward = intrinsic.Smm
+
+    def known(self) -> dict[str, Any]:
         env = make_environment(self._config) if self._config.env else None
-        goal = getattr(env, "goal", np.zeros(0, np.float32))
-        return intrinsic.Smm(states, codes, hidden, goal, **own)
+        return {"goal": getattr(env, "goal", np.zeros(0))}
 
 
 class Aps(Skills):
-    def reward(self, states: int, codes: int, hidden: int, **own: float) -> intrinsic.Intrinsic:
-        if self._agent.settings["directions"] < 2:
-            raise ValueError("directions begins at 2")
-        return intrinsic.Aps(states, codes, hidden, **own)
+    reward = intrinsic.Aps
