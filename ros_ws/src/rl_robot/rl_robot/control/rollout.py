@@ -40,7 +40,8 @@ def run_episode(env: RobotEnv, policy: Policy, seed: int) -> tuple[Episode, int]
         arrays["image_features"] = np.array([row.image_features for row in observations])
     for key in actions[0].notes if actions else ():
         notes = [taken.notes[key] for taken in actions]
-        arrays[key] = np.array([arrays[key][0] if key in arrays else 0 * notes[0], *notes])
+        reset = arrays[key][0] if key in arrays else np.zeros_like(notes[0])
+        arrays[key] = np.array([reset, *notes])
     episode = Episode(arrays, {"outcome": env.outcome})
     arrays["constraint"][-1] = not episode.finished and not episode.interrupted
     return episode, first.stamp_ns

@@ -37,6 +37,8 @@ class Foresight(nn.Module):
         self.value, self.goal, self.safe = (
             Mlp([states, *hidden, 1], count, layer_norm=False) for count in (members, 1, 1)
         )
+        for classifier in (self.goal, self.safe):  # until data says otherwise, nowhere is safe
+            nn.init.constant_(classifier.biases[-1], -3.0)
         self.register_buffer("change", torch.ones(states))
         self.register_buffer("placing", torch.ones(states))
         self.register_buffer("guide", torch.zeros(guide_rows, states))

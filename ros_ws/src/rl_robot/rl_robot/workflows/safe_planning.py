@@ -71,8 +71,11 @@ class SafeMpc(Method):
         self._offline = self._memory(episodes)
         self._online, self._rounds = self._memory([]), 0
         violating, successes = self._tally(episodes)
-        self._counts = {"data_episodes": len(episodes), "data_violating": violating}
-        self._counts["data_successes"] = successes
+        self._counts = {
+            "data_episodes": len(episodes),
+            "data_violating": violating,
+            "data_successes": successes,
+        }
         if planner["checks"] and not len(self._offline.violating):
             raise UserError(
                 "the data holds no violation, so nothing to avoid can be learned; "
@@ -183,6 +186,8 @@ def _violated(episode: Episode) -> Array:
 
 def _stored(context: Context) -> list[Episode]:
     """As an agent sees them, with only the columns that are learned from."""
+    if context.config.pixels:
+        raise UserError("safe_mpc takes vectors for observations, so it needs pixels=false")
     check_datasets(context.config.data)
     paths, episodes = lessons.choose(context.config).paths, []
     for path, _, episode in lessons.usable([(path, "") for path in paths], context.progress):
@@ -218,6 +223,11 @@ def _spaces(context: Context, episodes: Sequence[Episode]) -> Spaces:
     shown = Spaces(episodes[0]["observation"].shape[1:], -high, high)
     if context.demo or context.config.env:
         check_fits(context.config, context.spaces, shown)
+        if most.max() <= 1 < context.spaces.high.min():
+            _log.warning(
+                "the data's actions lie within 1, and the environment's do not; "
+                "if they were stored scaled, import them with action_scale"
+            )
         return context.spaces
     return shown
 
