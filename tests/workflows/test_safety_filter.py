@@ -13,12 +13,14 @@ from rl_robot.config.errors import UserError
 from rl_robot.config.plugins import build
 from rl_robot.data.dataset import Dataset
 from rl_robot.data.demonstration import Demonstration
-from rl_robot.data.episode import SAFETY_FILTER, Episode
+from rl_robot.data.episode import BASE_POLICY, SAFETY_FILTER, Episode
 from rl_robot.data.types import Observation, Track
 from rl_robot.policies.assembly import Policies
 from rl_robot.policies.bundle import Bundle, acting_parts
+from rl_robot.policies.features import SIZE
 from rl_robot.policies.filtered import SafetyFilter
-from rl_robot.policies.residual import untrained
+from rl_robot.policies.residual import Actor, Residual, untrained
+from rl_robot.policies.stored import Stored
 from rl_robot.policies.teleop import Drive, Supervised
 from rl_robot.rewards.base import score
 from rl_robot.runs.folder import RunFolder
@@ -109,10 +111,27 @@ def test_it_keeps_a_safe_action_moves_an_unsafe_one_least_and_distrusts_what_is_
     assert safety.choose(path, seen, last - 0.12 * along_x, 30) is None
 
 
-def test_with_nothing_safe_it_holds_even_against_the_operator(bundle):
+def fearful(bundle):
     arrays = safetensors.numpy.load(bundle.weights)
     arrays["models.violation.biases.0"] = np.float32([[[1e3]]])
-    config, demo = filtered_parts(replace(bundle, weights=safetensors.numpy.save(arrays)))
+    return replace(bundle, weights=safetensors.numpy.save(arrays))
+
+
+def test_a_residual_does_not_add_up_on_a_base_that_holds(bundle):
+    base, (config, _) = fearful(bundle), acting_parts(bundle)
+    demo = Demonstration({**bundle.demo, BASE_POLICY: base.pack()}, config)
+    actor, limit = Actor([SIZE, 1]).requires_grad_(False), 0.05 * np.eye(7)[0]
+    actor.centre.fill_(0.5)
+    policy = Residual(Stored(demo, base.digest), actor, demo, limit, None)
+    policy.reset(0)
+    here, none, track = demo.actions[0], np.zeros(0), Track(*bundle.demo["object_track"][0])
+    for _ in range(3):
+        here = policy.act(Observation(0, 0, none, none, here[:7], here[7], track, here)).vector()
+    assert here[0] - demo.actions[0, 0] == pytest.approx(0.025)
+
+
+def test_with_nothing_safe_it_holds_even_against_the_operator(bundle):
+    config, demo = filtered_parts(fearful(bundle))
     policy = Policies(config, demo).for_episode(
         untrained(config.residual.limit),
         0,

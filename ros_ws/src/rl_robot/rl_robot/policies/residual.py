@@ -1,6 +1,7 @@
 """A base policy, corrected by a small network."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import safetensors.numpy
@@ -80,24 +81,33 @@ class Residual:
     ) -> None:
         self._base, self._actor, self._demo, self._limit = base, actor, demo, limit
         self._noise = None if noise is None else torch.tensor(noise)
-        self._step = 0
+        self._step, self._last = 0, np.zeros(7)
 
     def reset(self, seed: int) -> None:
         self._base.reset(seed)
         self._step = 0
 
     def act(self, observation: Observation) -> Action:
-        base, vector = self._base.act(observation), observation.vector()
+        base, vector = self._base.act(self._uncorrected(observation)), observation.vector()
         if self._step == 0:
             self._first = vector
         inputs = features(self._demo, self._first, vector[None], np.array([self._step]))
         noise = None if self._noise is None else self._noise[self._step]
         free = self._actor(torch.from_numpy(inputs), noise)[0].numpy()
         self._step += 1
-        residual = np.zeros(7)
+        self._last = residual = np.zeros(7)
         residual[self._limit > 0] = free * self._limit[self._limit > 0]
         return Action(
             displaced(base.tool_pose, residual[:6]),
             base.gripper + residual[6],
             {"base_action": base.vector(), "residual": residual},
         )
+
+    def _uncorrected(self, seen: Observation) -> Observation:
+        """A base that steps from the last command would add each correction to the one before."""
+        if not (self._step and getattr(self._base, "steps_from_command", False)):
+            return seen
+        back = -self._last
+        commanded = np.append(displaced(seen.commanded, back), seen.commanded[7] + back[6])
+        pose, gripper = displaced(seen.tool_pose, back), seen.gripper + back[6]
+        return replace(seen, tool_pose=pose, gripper=gripper, commanded=commanded)

@@ -22,10 +22,16 @@ class Stored:
             raise UserError("the stored base policy is not the one that base.digest names")
         config, theirs = acting_parts(bundle)
         self._policy = Policies(config, theirs).for_episode(bundle.weights, 0, 0, explore=False)
+        self.steps_from_command = not config.steering.guided
+        self._last: Action | None = None
 
     def reset(self, seed: int) -> None:
         self._policy.reset(seed)
+        self._last = None
 
     def act(self, observation: Observation) -> Action:
         action = self._policy.act(observation)
-        return Action(action.tool_pose, action.gripper)  # a residual of its own is not this run's
+        # A hold repeats the arm's last command, to which this run's residual would be added again.
+        if not (self._last and action.notes.get("held")):
+            self._last = Action(action.tool_pose, action.gripper)  # its notes are not this run's
+        return self._last
