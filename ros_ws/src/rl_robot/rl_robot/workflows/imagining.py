@@ -23,6 +23,7 @@ from rl_robot.workflows.lessons import MAX_FEATURES
 from rl_robot.workflows.method import Context, Method
 
 SIZES = ("auto", "small", "paper")
+BY_DEVICE = {"cpu": "small", "mps": "small"}
 ARCHITECTURE = ("state", "classes", "groups", "width", "layers", "depth")
 
 
@@ -43,9 +44,7 @@ class Imagining(Method):
         if state is not None and not {"size", "parts"} <= state.keys():
             raise UserError(f"fork_from={self.config.fork_from} has no world model")
         self._before, self._changes = state and Size(**state["size"]), changes
-        automatic = (
-            state["name"] if state else "paper" if context.device.type == "cuda" else "small"
-        )
+        automatic = state["name"] if state else BY_DEVICE.get(context.device.type, "paper")
         self._name = automatic if size == "auto" else size
         if state and self._name != automatic:
             raise UserError(f"the model was made at method.size={automatic}, which it must keep")

@@ -23,6 +23,8 @@ from rl_robot.workflows.sources import check_datasets
 
 CONTEXT, AHEAD = 5, 15
 """An open-loop prediction is shown this many rows, and then given only the actions."""
+ROUNDS = 16
+"""A measurement takes this many batches."""
 SAMPLES = 8
 """A prediction is the mean of this many draws."""
 
@@ -72,9 +74,8 @@ class WorldModelMethod(Imagining):
     @torch.no_grad()
     def measure(self) -> dict[str, Any]:
         """Root mean squares at the last predicted step, in the model's units."""
-        rounds, size = 16, self.agent.size
-        squares, chosen = [], set[int]()
-        for index in range(rounds):
+        size, squares, chosen = self.agent.size, [], set[int]()
+        for index in range(ROUNDS):
             truth, *guesses = self.forecasts(4 if self.has_pictures else 32, index)
             squares.append([np.square(guess[-1] - truth[-1]).mean() for guess in guesses])
             rng, noise = self.randomness("codes", index)
