@@ -18,11 +18,15 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import torch
+from commands import rl_robot
 from results import publish
 
 from rl_robot.data.dataset import Dataset
 from rl_robot.data.seeds import derive_seed
 from rl_robot.data.stepping import Ask
+from rl_robot.data.types import Observation, Track
+from rl_robot.policies.assembly import Policies
+from rl_robot.policies.bundle import Bundle, acting_parts
 from rl_robot.runs.checkpoints import load_checkpoint
 from rl_robot.runs.folder import RunFolder
 from rl_robot.workflows.collecting import collect
@@ -41,6 +45,7 @@ UPDATES = {"point_mass": 3000, "kinova": 2000, "pixels": 1000}
 RETURN, MAX_STEPS, EVALUATE_EVERY, EVALUATIONS = 500, 20_000, 1000, 10
 """Adaptation must reach this mean return, of a possible 1000 less the way to the target."""
 TRIALS, TRIAL_STEPS, MOVED_M = 6, 60, 0.01
+RAIL, CART_PX = slice(30, 34), 7
 
 
 class ReachedError(Exception):
@@ -88,7 +93,9 @@ class Benchmark:
         row["shuffled_over_error"] = row["shuffled_error"] / row["open_loop_error"]
         with self.opened(run) as method:
             method.load_state_dict(load_checkpoint(RunFolder(run).checkpoint)["method"])
-            if name != "pixels":
+            if name == "pixels":
+                row["cart_error_px"] = self.cart_errors(method)
+            else:
                 truth, *guesses = method.forecasts(512)
                 errors = [np.sqrt(np.square(g[-1] - truth[-1]).mean(0)) for g in guesses]
                 columns = np.array(errors, float).round(3).tolist()
@@ -99,6 +106,17 @@ class Benchmark:
             if name == "kinova":
                 row["play"] = self.play(method.context)
         return row
+
+    def cart_errors(self, method: WorldModelMethod) -> dict:
+        """Medians at the last step, where the cart is in view. It is the reddest part of its rail."""
+        errors = []
+        for index in range(8):
+            rails = [pictures[-1, :, RAIL, :, 0].sum(1) for pictures in method.forecasts(24, index)]
+            sums = np.lib.stride_tricks.sliding_window_view(np.array(rails), CART_PX, -1).sum(-1)
+            columns = sums.argmax(-1)[:, sums[0].max(-1) > CART_PX]
+            errors.append(np.abs(columns[1:] - columns[0]))
+        medians = np.median(np.hstack(errors), 1).tolist()
+        return dict(zip(("open_loop", "shuffled", "still"), medians, strict=True))
 
     def told_apart(self, method: WorldModelMethod) -> dict:
         """Each skill is named from its last observation, by the nearest mean of the other trials.
@@ -163,6 +181,45 @@ class Benchmark:
         ]
         return {"return": RETURN, "max_steps": MAX_STEPS, "seeds": rows}
 
+    def push(self) -> dict:
+        """The skills of the Kinova's play, adapted by the object's reward alone."""
+        run = self._work / "push"
+        words = ["method=adapt", f"fork_from={self.trained('kinova')}", f"run_dir={run}"]
+        words += ["steps=10000", "eval.every=1", "eval.every_steps=2500", "eval.episodes=10"]
+        with method_job("pretrain", [*words, *self._words], quiet) as job:
+            train_method(*job, quiet)
+        keys = "step", "return", "true_success"
+        return {key: [row[key] for row in evaluations(run)] for key in keys}
+
+    def bag(self) -> dict:
+        """By commands alone, from a bag with no rewards. The runs are too short to learn the task."""
+        names = "logged", "world", "adapted", "residual"
+        logged, world, adapted, residual = (self._work / f"bag-{name}" for name in names)
+        online = [f"seed={self._seed}", "eval.every=0", "eval.final_episodes=0"]
+        rl_robot("train", "task=push", "episodes=6", "log.bag=true", *online, f"run_dir={logged}")
+        words = f"data={logged / 'bags'}", "steps=200", "eval.every=0", f"run_dir={world}"
+        model = rl_robot("offline", "method=world_model", *words)
+        words = f"fork_from={world}", "task=push", "steps=1200", f"run_dir={adapted}"
+        rl_robot("pretrain", "method=adapt", *words)
+        alone = rl_robot("run", adapted, "episodes=2")
+        based = rl_robot("train", f"base={adapted}", "episodes=2", *online, f"run_dir={residual}")
+        return {"model": model, "run": alone, "as_a_base": based, "act_ms": self.acting(adapted)}
+
+    def acting(self, run: Path) -> dict:
+        """What the policy node calls each tick, by the CPU's time. The first call counts too."""
+        bundle, times_s = Bundle.load(RunFolder(run).policy), []
+        policy = Policies(*acting_parts(bundle)).for_episode(bundle.weights, 0, 0, explore=False)
+        for episode in Dataset(run):
+            policy.reset(0)
+            for row, commanded in zip(episode["observation"], episode["action"], strict=True):
+                seen = Observation(
+                    0, 0, row[:0], row[:0], row[:7], row[7], Track(*row[8:]), commanded
+                )
+                start = time.process_time()
+                policy.act(seen)
+                times_s.append(time.process_time() - start)
+        return {"median": 1e3 * statistics.median(times_s), "max": 1e3 * max(times_s)}
+
     def speed(self) -> dict:
         """Whole updates, sampling included, in turns with their matrix products alone.
 
@@ -194,7 +251,7 @@ class Benchmark:
 
 
 def main() -> None:
-    parts = [*PLAY, "resampling", "adaptation", "speed"]
+    parts = [*PLAY, "resampling", "adaptation", "push", "bag", "speed"]
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; by default all")
     parser.add_argument("--seed", type=int, default=100)
