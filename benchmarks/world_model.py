@@ -108,7 +108,7 @@ class Benchmark:
         return row
 
     def cart_errors(self, method: WorldModelMethod) -> dict:
-        """Medians at the last step, where the cart is in view. It is the reddest part of its rail."""
+        """Medians at the last step, if the cart is in view. It is the reddest part of its rail."""
         errors = []
         for index in range(8):
             rails = [pictures[-1, :, RAIL, :, 0].sum(1) for pictures in method.forecasts(24, index)]
@@ -177,7 +177,7 @@ class Benchmark:
                 "pretrained": self.adapted(seed, True),
                 "scratch": self.adapted(seed, False),
             }
-            for seed in range(self._seed, self._seed + 3)
+            for seed in range(2 * self._seed, 2 * self._seed + 3)
         ]
         return {"return": RETURN, "max_steps": MAX_STEPS, "seeds": rows}
 
@@ -192,7 +192,7 @@ class Benchmark:
         return {key: [row[key] for row in evaluations(run)] for key in keys}
 
     def bag(self) -> dict:
-        """By commands alone, from a bag with no rewards. The runs are too short to learn the task."""
+        """By commands alone, from a bag with no rewards. The runs are too short to learn."""
         names = "logged", "world", "adapted", "residual"
         logged, world, adapted, residual = (self._work / f"bag-{name}" for name in names)
         online = [f"seed={self._seed}", "eval.every=0", "eval.final_episodes=0"]

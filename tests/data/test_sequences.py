@@ -41,3 +41,9 @@ def test_a_stretch_stays_in_one_episode_and_shrinks_to_the_longest(tmp_path):
     label = sampler.stretches(rng, 100, 6, HELD_OUT).features[..., 0]
     assert set(label[0]) == {20, 21, 22, 23, 24, 80} and (np.diff(label, axis=0) == 1).all()
     assert sampler.stretches(rng, 1, 50, HELD_OUT).features.ravel().tolist() == [*range(20, 30)]
+
+
+def test_the_best_sequences_are_the_most_rewarded_and_the_others_are_not_chosen(tmp_path):
+    convert(tmp_path, [episode(n, (1,)) for n in range(5)], {}, phases=1, n_step=1, discount=1)
+    reward = Sampler(tmp_path).sequences(np.random.default_rng(0), 200, 1, best=20).reward[0]
+    assert reward[180:].min() >= 71 and np.mean(reward[:180] >= 71) < 0.2

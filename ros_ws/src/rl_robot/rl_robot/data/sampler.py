@@ -17,6 +17,8 @@ from rl_robot.data.types import Array
 
 TRAIN, HELD_OUT, TEST = "train", "held_out", "test"
 ROWS, INDEX = "rows.f32", "index.npz"
+CANDIDATES = 32
+"""For each sequence that is chosen by its reward."""
 MIN_SCALE = 0.01
 """A feature or an action that varies by less than this is not magnified any further."""
 
@@ -169,15 +171,22 @@ class Sampler:
         self._map(np.append(lengths, len(rows.features)), np.append(parts, rows.part))
 
     def sequences(
-        self, rng: np.random.Generator, size: int, length: int, part: str = TRAIN
+        self, rng: np.random.Generator, size: int, length: int, part: str = TRAIN, best: int = 0
     ) -> Sequences:
-        """They run on from one episode into the next, so each row is as likely as any other."""
+        """They run on from one episode into the next, so each row is as likely as any other.
+
+        But `best` of them are the most rewarded of many, for a reward that is rare.
+        """
         firsts, lengths = self._spans[part]
         ends = np.cumsum(lengths)
-        drawn = (rng.integers(ends[-1], size=size) + np.arange(length)[:, None]) % ends[-1]
+        starts = rng.integers(ends[-1], size=size + (CANDIDATES - 1) * best)
+        drawn = (starts + np.arange(length)[:, None]) % ends[-1]
         episode = ends.searchsorted(drawn, "right")
         step = drawn - (ends - lengths)[episode]
-        return self._sequences(firsts[episode] + step, step == 0)
+        rows, plain = firsts[episode] + step, size - best
+        ranked = np.argsort(-self._table[rows[:, plain:] - 1, -4].sum(0), kind="stable")
+        kept = np.append(np.arange(plain), plain + ranked[:best])
+        return self._sequences(rows[:, kept], step[:, kept] == 0)
 
     def stretches(self, rng: np.random.Generator, size: int, length: int, part: str) -> Sequences:
         """Sequences within one episode each. They are shorter if no episode is long enough."""

@@ -16,6 +16,8 @@ from rl_robot.policies.choreographer import Choreographer
 LAMBDA, ENTROPY = 0.95, 1e-4
 VALUE_SCALE = 10.0
 """A critic's output is multiplied by this, since a return sums tens of rewards of order one."""
+SATURATED = 1.5
+"""An actor that went far past this, before its tanh, could not come back from an early mistake."""
 DISTANCES = 1 << 22
 """The most that the search for neighbours holds at once."""
 
@@ -150,7 +152,9 @@ class TaskLearner(nn.Module):
 
         dreamt = dream(agent, states, pick, generator)
         returns = critic.returns(reward(dreamt.later)[..., 0], dreamt.later)
-        self.for_actor.descend(-(critic.weight * returns).mean())
+        mean = agent.actor(torch.cat([dreamt.starts, dreamt.skills[0]], 1)).chunk(2, 1)[0]
+        saturation = (mean.abs() - SATURATED).relu().square().mean()
+        self.for_actor.descend(saturation - (critic.weight * returns).mean())
         loss, advantage = critic.update(sources := dreamt.sources(), returns, count)
         logs = agent.controller(sources).log_softmax(-1)
         entropy = -(logs.exp() * logs).sum(-1)

@@ -98,7 +98,7 @@ class Adapt(Imagining):
             self.standardise(sampler.coding)
         self._updates += 1
         (rng, noise), size = self.randomness("update", self._updates), self.agent.size
-        batch = sampler.sequences(rng, size.batch, size.length)
+        batch = sampler.sequences(rng, size.batch, size.length, best=size.batch // 4)
         scaled = batch._replace(reward=batch.reward / max(self._largest, MIN_REWARD))
         states, metrics = self._model.update(scaled, noise)
         if self._largest > MIN_REWARD and self._updates * self._update_every > self._warm_up:
