@@ -25,7 +25,7 @@ COMMANDS = {
     "run": ("run run episodes={n}", 2, 20),
     "replay": ("replay run", 0, 0),
     "calibrate": ("calibrate calibrate.poses={n}", 12, 120),
-    "track": ("track run/episodes/000000.mp4 --click 160,150", 0, 0),
+    "track": ("track run/episodes/000000.mp4 --box 107,126,44,40", 0, 0),
     "inspect": ("inspect run", 3, 300),
     "report": ("report run", 3, 300),
     "import": ("import run/bags --to imported", 3, 300),

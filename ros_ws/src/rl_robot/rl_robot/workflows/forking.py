@@ -10,7 +10,6 @@ from rl_robot.config.errors import UserError
 from rl_robot.config.schema import Config
 from rl_robot.config.structure import structure
 from rl_robot.data.files import write_atomically
-from rl_robot.runs import origin
 from rl_robot.runs.folder import RunFolder
 
 
@@ -41,6 +40,7 @@ def starting_settings(path: Path, verb: str) -> Settings:
 
 def take(config: Config, folder: RunFolder) -> RunFolder:
     """Copies the parent's state, so that the parent may go on, or go. Returns the parent."""
+    from rl_robot.runs import origin
     from rl_robot.runs.checkpoints import load_checkpoint
 
     parent, checkpoint = parent_of(Path(str(config.fork_from)).expanduser().resolve())

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from shutil import rmtree
+from typing import TYPE_CHECKING
 
 from rl_robot.config.compose import (
     ENVIRONMENT,
@@ -23,8 +24,10 @@ from rl_robot.config.schema import Config
 from rl_robot.runs.folder import RunFolder
 from rl_robot.workflows.prepare import EVAL_EPISODES
 from rl_robot.workflows.sources import is_foreign, named_base
-from rl_robot.workflows.stages import Progress
 from rl_robot.workflows.words import named_path, names, new_folder, starting_settings, stored_in
+
+if TYPE_CHECKING:  # it would load SciPy before a mistake is answered
+    from rl_robot.workflows.stages import Progress
 
 METHOD_MEANING = ("method", "network", "data", "offline", "fork_from")
 PRETRAINING = "rl_robot.workflows.pretraining."
@@ -37,7 +40,7 @@ ASKED = {
 
 @contextmanager
 def method_job(
-    verb: str, words: Sequence[str], progress: Progress
+    verb: str, words: Sequence[str], progress: "Progress"
 ) -> Iterator[tuple[Config, Path | None, bool]]:
     """`method_config`, once the data that is in other tools' formats has been imported."""
     sources, root = [*map(Path, data_words(words))], named_path(words, "run_dir")
@@ -107,7 +110,7 @@ def _check_asked(verb: str, config: Config, data: Sequence[object]) -> None:
         raise UserError("pretrain runs only in simulation, and these are a real arm's settings")
 
 
-def _dataset(source: Path, folder: RunFolder, progress: Progress) -> Path:
+def _dataset(source: Path, folder: RunFolder, progress: "Progress") -> Path:
     """The source itself, or else the run's import of it, which a resume does not repeat."""
     to = folder.imported / f"{source.stem}-{zlib.crc32(bytes(source)):08x}"
     if not (to.is_dir() or is_foreign(source)):
