@@ -22,7 +22,7 @@ from rl_robot.policies.bundle import Bundle
 from rl_robot.policies.filtered import SafetyFilter
 
 EPISODES, UNCHECKED_EPISODES = 50, 20
-REHEARSED, PLAYED, NEAR, TRAINED = 20, 150, 250, 60
+REHEARSED, PLAYED, NEAR, GUARDED, TRAINED = 20, 150, 250, 120, 150
 QUIET = ("eval.every=0", "eval.final_episodes=0", "log.videos=false")
 
 
@@ -71,17 +71,23 @@ def planner(task: str, seed: int, folder: Path) -> dict[str, Any]:
 def safety_filter(task: str, seed: int, folder: Path) -> dict[str, Any]:
     """The filter learns in the run's own simulated world, from episodes that are not counted."""
     run, world = Commands(), (f"task={task}", f"seed={seed}")
-    rehearsal, data, models = (folder / name for name in ("rehearsal", "data", "filter"))
+    names = "rehearsal", "data", "first", "guarded", "more", "filter"
+    rehearsal, data, first, guarded, more, models = (folder / name for name in names)
     if not data.exists():
         words = f"episodes={REHEARSED}", "graph=false", f"run_dir={rehearsal}"
         rl_robot("train", *world, *QUIET, *words)
         run("collect", *world, "noise=0.7", f"episodes={PLAYED}", "--to", data)
         run("collect", rehearsal, "noise=0.25", f"episodes={NEAR}", "--to", data)
-    words = f"data={data}", "steps=4000", "eval.every=0", f"run_dir={models}"
-    learned = run("offline", "method=safe_mpc", *words)
+    fitting = "offline", "method=safe_mpc", f"data={data}", "steps=4000", "eval.every=0"
+    if not more.exists():
+        run(*fitting, f"run_dir={first}")
+        words = f"fork_from={rehearsal}", f"safety_filter={first}", f"run_dir={guarded}"
+        rl_robot("train", *words, *QUIET, "episodes=0", "graph=false")
+        run("collect", guarded, "noise=0.5", f"episodes={GUARDED}", "--to", more)
+    learned = run(*fitting, f"data={more}", f"run_dir={models}")
     result: dict[str, Any] = {key: learned[key] for key in learned if key.startswith("data_")}
-    for name, more in (("unfiltered", []), ("filtered", [f"safety_filter={models}"])):
-        run("train", *world, *QUIET, f"episodes={TRAINED}", f"run_dir={folder / name}", *more)
+    for name, word in (("unfiltered", []), ("filtered", [f"safety_filter={models}"])):
+        run("train", *world, *QUIET, f"episodes={TRAINED}", f"run_dir={folder / name}", *word)
         episodes = list(Dataset(folder / name))
         result[name] = {
             "episodes": len(episodes),
@@ -93,9 +99,9 @@ def safety_filter(task: str, seed: int, folder: Path) -> dict[str, Any]:
         result[f"{key}_steps"] = float(np.concatenate([e[key][1:] for e in episodes]).mean())
     tested = run("eval", folder / "filtered", f"episodes={EPISODES}", "graph=false")
     result["test"] = {k: tested[k] for k in ("episodes", "base_success", "success", "violations")}
-    safety, first = SafetyFilter(Bundle.load(models / "policy"), "the filter"), episodes[0]
+    safety, one = SafetyFilter(Bundle.load(models / "policy"), "the filter"), episodes[0]
     safety.reset(seed)
-    rows = zip(first["base_action"][1:], first["observation"], first["action"], strict=False)
+    rows = zip(one["base_action"][1:], one["observation"], one["action"], strict=False)
     times = [_timed(safety.choose, *row, step) for step, row in enumerate(rows)]
     return {**result, "filter_ms": _spread(times), "seconds": run.seconds}
 
