@@ -6,8 +6,8 @@ import threading
 import time
 import traceback
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from typing import Any, NoReturn
@@ -73,22 +73,37 @@ class Relay:
         """Keeps one place filled. It stays empty for as long as no node has room."""
         import ray
 
+        false_starts = 0
         while True:
             actor = self._kind.remote(self._briefing)
             try:
                 ray.get(actor.answer.remote())
-                actor.warm_up.remote()
-                self._serve(actor, evaluator)
+                with self._counted(evaluator):
+                    false_starts += 1
+                    ray.get(actor.warm_up.remote())
+                    false_starts = 0
+                    self._serve(actor, evaluator)
             except ray.exceptions.RayError as error:
+                if false_starts >= TRIES:
+                    self._fail("failed", f"{TRIES} workers died as they started: {_gist(error)}")
                 self._last_loss = _gist(error)
                 ray.kill(actor)
                 time.sleep(0.5)
 
+    @contextmanager
+    def _counted(self, evaluator: bool) -> Iterator[None]:
+        with self._changed:
+            self._alive[evaluator] += 1
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._alive[evaluator] -= 1
+                self._changed.notify_all()
+
     def _serve(self, actor: Any, evaluator: bool) -> None:
         import ray
 
-        with self._changed:
-            self._alive[evaluator] += 1
         try:
             while True:
                 wave = self._take(evaluator)
@@ -102,7 +117,6 @@ class Relay:
                 self._fail("failed", f"{TRIES} workers died on the same episodes: {_gist(error)}")
             self._send("warning", "a worker was lost; its episodes are played again")
             with self._changed:
-                self._alive[evaluator] -= 1
                 self._waiting.insert(0, wave)
                 self._changed.notify_all()
             raise
