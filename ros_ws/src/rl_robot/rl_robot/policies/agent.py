@@ -1,6 +1,7 @@
 """Agents as weights: the file says which of our classes it is for, and of what size."""
 
 import json
+import math
 import pkgutil
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -11,6 +12,7 @@ import safetensors.numpy
 import torch
 from safetensors import SafetensorError
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from rl_robot.config.errors import UserError
 from rl_robot.data.stepping import Ask, Spaces
@@ -18,8 +20,10 @@ from rl_robot.data.types import Array
 from rl_robot.policies.network import Network, is_network
 
 HEADER = "agent"
-DAMAGE = (KeyError, IndexError, RuntimeError, TypeError, ValueError, SafetensorError)
+DAMAGE = (LookupError, ArithmeticError, RuntimeError, TypeError, ValueError, SafetensorError)
 """What weights that do not fit can raise."""
+UNSTORED = 1 << 23
+"""How many numbers an agent may make beyond its weights, such as a table of positions."""
 
 
 class Agent(nn.Module, ABC):
@@ -82,6 +86,7 @@ def load_agent(weights: bytes) -> Agent | Network:
 
 def from_arrays(arrays: Mapping[str, Array]) -> Agent:
     header = json.loads(arrays[HEADER].tobytes())
+    json.dumps(header, allow_nan=False)  # which refuses a setting that is not finite
     try:
         ours = str(header["kind"]).startswith(f"{__package__}.")
         kind = pkgutil.resolve_name(header["kind"]) if ours else None
@@ -94,7 +99,25 @@ def from_arrays(arrays: Mapping[str, Array]) -> Agent:
     state = {name: torch.tensor(array) for name, array in arrays.items() if name != HEADER}
     if not all(np.isfinite(part).all() for part in (*arrays.values(), spaces.low, spaces.high)):
         raise ValueError("they are not finite")
-    with torch.random.fork_rng(devices=[]):  # its first weights must not use up a learner's draws
+    if spaces.low.shape != spaces.high.shape or not (state["scale"] > 0).all():
+        raise ValueError("their scales do not match them")
+    budget = _Budget(2 * sum(array.size for array in arrays.values()) + UNSTORED)
+    with torch.random.fork_rng(devices=[]), budget:  # it must not use up a learner's draws
         agent = kind(spaces, **header["settings"])
     agent.load_state_dict(state)
     return agent.requires_grad_(False)
+
+
+class _Budget(TorchFunctionMode):
+    """A small file must not make us fill the memory, whatever sizes its header gives."""
+
+    def __init__(self, numbers: int) -> None:
+        self._left = numbers
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func in (torch.empty, torch.zeros, torch.ones, torch.full, torch.randn, torch.eye):
+            shape = args[0] if args and isinstance(args[0], Sequence) else args
+            self._left -= math.prod(abs(int(n)) for n in shape) ** (1 + (func is torch.eye))
+            if self._left < 0:
+                raise ValueError("they are too few for its sizes")
+        return func(*args, **kwargs or {})
