@@ -5,6 +5,7 @@ import pytest
 
 from rl_robot.config.compose import compose, to_yaml
 from rl_robot.config.errors import UserError
+from rl_robot.runs import plots
 from rl_robot.workflows.reporting import report_runs
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")
@@ -34,7 +35,7 @@ def test_seeds_are_pooled_and_settings_are_named_by_what_differs(tmp_path):
     roots.append(run(tmp_path / "b", online(0.4), "reward=dtw"))
     result = report_runs(roots, [], tmp_path / "out")
     groups = [row["group"] for row in result["runs"]]
-    assert groups[1:] == [groups[0], groups[0], "reward=TimeWarp"]
+    assert groups[1:] == [groups[0], groups[0], "reward=dtw"]
     page = (tmp_path / "out/report.html").read_text()
     assert "<td>60% (20% to 100%)</td>" in page
     assert "<td>2 min 30 s</td>" in page  # 100 s of training and 50 s of validation
@@ -67,3 +68,18 @@ def test_a_comparison_never_replaces_a_runs_report(tmp_path):
     roots = [run(tmp_path / name, []) for name in "ab"]
     with pytest.raises(UserError, match="is a run's folder"):
         report_runs(roots, [], roots[0])
+
+
+def test_a_result_is_that_of_the_policy_that_the_run_has_now():
+    best = {"kind": "evaluation", "step": 1, "best": True}
+    worse, test = {"kind": "evaluation", "step": 2, "best": False}, {"kind": "test", "step": 1}
+    update, unranked = {"kind": "update", "step": 2}, {"kind": "evaluation", "step": 3}
+    assert plots.result([best, update, worse, test]) is test
+    assert plots.result([best, test, update, worse]) is best
+    assert plots.result([best, update, unranked]) is unranked
+
+
+def test_seeds_that_each_have_their_own_filter_are_pooled(tmp_path):
+    roots = [run(tmp_path / f"{n}", [], f"seed={n}", f"safety_filter=sha256-{n}") for n in (0, 1)]
+    runs = report_runs([*roots, run(tmp_path / "plain", [])], [], tmp_path / "out")["runs"]
+    assert [row["group"] for row in runs] == ["filtered=true", "filtered=true", "filtered=false"]

@@ -101,10 +101,7 @@ def _result(rows: Sequence[Row]) -> Row:
     efforts = _efforts(rows)
     counted = [key for key in EFFORTS if any(key in effort for effort in efforts)]
     spent = {key: max(effort.get(key, 0) for effort in efforts) for key in counted}
-    tests = [row for row in rows if row["kind"] in ("comparison", "test")]
-    evaluations = [row for row in rows if row["kind"] == "evaluation"]
-    last = tests[-1] if tests else plots.best_evaluation(rows) or (evaluations or [{}])[-1]
-    return spent | _numbers(last, ("base_success", *MEASURES, "violations"))
+    return spent | _numbers(plots.result(rows), ("base_success", *MEASURES, "violations"))
 
 
 def _table(results: Sequence[Row]) -> list[list[str]]:
@@ -139,10 +136,11 @@ def _figure(curves: Sequence[list[Row]], key: str) -> Figure:
 
 def _plot_seeds(axes: Axes, lines: Sequence[Any], *, colour: str, label: str) -> None:
     grid = np.unique(np.concatenate([x for x, _ in lines]))
-    everyone = [np.interp(grid, x, y, left=np.nan, right=np.nan) for x, y in lines]
+    grid = grid[grid >= max(x[0] for x, _ in lines)]  # it would jump as each seed came and went
+    everyone = [np.interp(grid, x, y) for x, y in lines]
     for x, y in lines:
         axes.plot(x, y, ".-", color=colour, alpha=0.35, linewidth=0.8)
-    axes.plot(grid, np.nanmedian(everyone, axis=0), color=colour, label=label)
+    axes.plot(grid, np.median(everyone, axis=0), color=colour, label=label)
 
 
 def _write_csv(path: Path, rows: Sequence[Row]) -> None:

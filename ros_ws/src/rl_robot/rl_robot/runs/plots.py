@@ -32,6 +32,18 @@ def best_evaluation(rows: Sequence[Row]) -> Row | None:
     return next((r for r in reversed(rows) if r["kind"] == "evaluation" and r.get("best")), None)
 
 
+def result(rows: Sequence[Row]) -> Row:
+    """Of the policy that the run has now: its last test, unless training went on, or evaluation."""
+    for row in reversed(rows):
+        if row["kind"] in ("comparison", "test"):
+            return row
+        if row["kind"] in ("train", "update"):
+            break
+    evaluations = [row for row in rows if row["kind"] == "evaluation"]
+    last = (evaluations or [{}])[-1]
+    return ("best" in last and best_evaluation(rows)) or last
+
+
 def plot_training(
     axes: Axes, rows: Sequence[Row], key: str, *, colour: str, label: str, dots: bool = False
 ) -> None:

@@ -49,7 +49,6 @@ def write_report(
     rows = read_metrics(folder.metrics)
     training = [row for row in rows if row["kind"] == "train"]
     updates = [row for row in rows if row["kind"] == "update"]
-    measured = [row for row in rows if row["kind"] in ("evaluation", "test")] if updates else []
     learned = any(row["kind"] != "comparison" for row in rows)
     paths = {"demonstration": folder.demo} | {name: folder.example(name) for name in POLICIES}
     episodes = {name: episode for name, path in paths.items() if (episode := _tracked(path))}
@@ -68,7 +67,7 @@ def write_report(
         simulated=simulated,
         colours=COLOURS,
         latest=(updates or training or [{}])[-1],
-        measured=measured[-1] if measured else {},
+        measured=plots.result([row for row in rows if row["kind"] != "comparison"]),
         compares=folder.demo.exists() or not updates,
         comparison=next((row for row in reversed(rows) if row["kind"] == "comparison"), None),
         best=plots.best_evaluation(rows),
@@ -133,7 +132,7 @@ def _method_curve(rows: Sequence[Row]) -> Figure:
             plots.plot_by_step(axes, rows, kind, key, colour=colour, label=label)
         if len(lines) > 1:
             axes.legend(fontsize=8)
-        if title == "Success":
+        if title in ("Success", "Violations"):
             plots.as_shares(axes)
     return figure
 

@@ -7,9 +7,10 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from rl_robot.config.compose import FREE, compose_unmoving, flatten, read_settings, under
+from rl_robot.config.compose import FREE, GROUPS, compose_unmoving, flatten, read_settings, under
 from rl_robot.config.errors import UserError
 from rl_robot.config.plugins import TARGET, build
+from rl_robot.config.resources import resource
 from rl_robot.config.schema import Config
 from rl_robot.config.structure import structure
 from rl_robot.runs.folder import RunFolder
@@ -18,7 +19,7 @@ from rl_robot.runs.metrics import read_metrics
 INCIDENTAL = (
     *(*FREE, "seed", "run_dir", "episodes", "steps", "graph", "eval", "ray", "log", "console"),
     *("sim.draw", "sim.demonstrated_m", "safety.effort_min_nm", "safety.effort_max_nm"),
-    *("data", "fork_from", "base.digest", "device", "teleop"),
+    *("data", "demo", "fork_from", "base.digest", "safety_filter", "device", "teleop"),
 )
 """Runs that differ only in these are seeds of one setting."""
 
@@ -79,6 +80,7 @@ def _groups(configs: Sequence[Config], folders: Sequence[RunFolder]) -> list[str
     flat = [dict(flatten(asdict(config))) for config in configs]
     for mine, config in zip(flat, configs, strict=True):
         mine |= {"task.name": config.env or config.task.name, "forked": bool(config.fork_from)}
+        mine["filtered"] = bool(config.safety_filter)
     keys = sorted({key for mine in flat for key in mine}, key=_prominence)
     usual = [key for key in keys if not under(key, INCIDENTAL)]
     rest = [key for key in keys if key not in usual and key != "seed"]
@@ -102,5 +104,8 @@ def _prominence(key: str) -> tuple[bool, bool, str]:
 
 def _word(key: str, value: object) -> str:
     if key.endswith(TARGET):
-        return f"{key.removesuffix(f'.{TARGET}')}={str(value).rpartition('.')[2]}"
-    return f"{key.removesuffix('.name')}={value}"
+        group = key.removesuffix(f".{TARGET}")
+        files = resource("configs", group).glob("*.yaml") if group in GROUPS else ()
+        names = [file.stem for file in files if f"{TARGET}: {value}\n" in file.read_text()]
+        return f"{group}={min(names, default=str(value).rpartition('.')[2])}"
+    return f"{key.removesuffix('.name')}={value if isinstance(value, str) else json.dumps(value)}"
