@@ -21,7 +21,7 @@ from rl_robot.workflows.importing import staged
 from rl_robot.workflows.method_job import check_env
 from rl_robot.workflows.sources import made_with, portable
 from rl_robot.workflows.stages import Progress
-from rl_robot.workflows.words import names, stored_in
+from rl_robot.workflows.words import names, refuse, stored_in
 
 EPISODES = 100
 OF_AN_ENVIRONMENT = ("env", "task", "action_repeat", "pixels")
@@ -55,6 +55,7 @@ def collect(run: Path | None, to: Path, words: Sequence[str], progress: Progress
     """`run` is a run or a bundle. With none, the episodes are play."""
     own = [word for word in words if word.partition("=")[0] in {f.name for f in fields(Wanted)}]
     wanted = settings_from(own, Wanted)
+    refuse(words, ["steps", "run_dir", "fork_from", "data", "safety_filter"], "to 'collect'")
     words = [f"episodes={EPISODES}", *(word for word in words if word not in own)]
     with staged(to) as staging:
         job = _of_policy(run, words, wanted) if run else _of_play(to, words, wanted)

@@ -15,7 +15,9 @@ from rl_robot.runs.folder import RunFolder
 
 def parent_of(path: Path) -> tuple[RunFolder, Path]:
     """The run that `fork_from` names, itself or by one of its checkpoints, and that checkpoint."""
-    parent = RunFolder(path.parents[1] if path.is_file() else path)
+    parent = RunFolder(path.parent.parent if path.is_file() else path)
+    if path.is_file() and path.parent != parent.checkpoint.parent:
+        raise UserError(f"fork_from={path} is neither a run nor one of its checkpoints")
     if not parent.config.is_file():
         raise UserError(f"fork_from={path} {'is not a run' if path.exists() else 'does not exist'}")
     if not (checkpoint := path if path.is_file() else parent.checkpoint).is_file():
@@ -61,6 +63,7 @@ def inherit(
     parent = structure(Config, read_settings(folder.parent.config))
     try:
         load(load_checkpoint(folder.parent.checkpoint), parent)
-    except (KeyError, RuntimeError, TypeError, ValueError) as error:
-        cause = str(error).strip().splitlines()[-1]
+    except (LookupError, AttributeError, RuntimeError, TypeError, ValueError) as error:
+        cause = str(error).strip().rpartition("\n")[2].strip()[:200]
+        cause = "it is another method's" if isinstance(error, KeyError) else cause
         raise UserError(f"fork_from={config.fork_from} does not fit this run: {cause}") from error

@@ -24,7 +24,14 @@ from rl_robot.config.schema import Config
 from rl_robot.runs.folder import RunFolder
 from rl_robot.workflows.prepare import EVAL_EPISODES
 from rl_robot.workflows.sources import is_foreign, named_base
-from rl_robot.workflows.words import named_path, names, new_folder, starting_settings, stored_in
+from rl_robot.workflows.words import (
+    named_path,
+    names,
+    new_folder,
+    refuse,
+    starting_settings,
+    stored_in,
+)
 
 if TYPE_CHECKING:  # it would load SciPy before a mistake is answered
     from rl_robot.workflows.stages import Progress
@@ -32,6 +39,8 @@ if TYPE_CHECKING:  # it would load SciPy before a mistake is answered
 METHOD_MEANING = ("method", "network", "data", "offline", "fork_from")
 PRETRAINING = "rl_robot.workflows.pretraining."
 """Where our methods that need no data are."""
+UNSTEERED = ("rl_robot.learners.", "rl_robot.workflows.retraining.")
+"""Where our methods that make no agent are."""
 ASKED = {
     "offline": "method=bc, iql, residual, world_model or safe_mpc, and data=PATH",
     "pretrain": "method=ppo, diayn, smm, aps or adapt, and no data",
@@ -60,6 +69,9 @@ def method_config(verb: str, words: Sequence[str], root: Path) -> tuple[Config, 
     stored = stored_in(root)
     if stored and not stored.get("method"):
         raise UserError(f"{root} is an online run; give it as data={root}, with another run_dir")
+    if stored and bool(stored.get("data")) != (verb == "offline"):
+        theirs = "offline" if stored.get("data") else "pretrain"
+        raise UserError(f"{root} is a run of '{theirs}'; resume it so, or choose another run_dir")
     config, base = _composed(verb, words, stored)
     _check_asked(verb, config, config.data)
     split = config.offline.split and str(Path(config.offline.split).expanduser().resolve())
@@ -96,7 +108,16 @@ def _composed(
         words = ["offline.rescore=true", *words]
     if parent := named_path(words, "fork_from"):
         words = [*words, f"fork_from={parent}"]
-    return compose_unmoving(words, stored or starting_settings(words, base, verb)), base
+    config = compose_unmoving(words, stored or starting_settings(words, base, verb))
+    refuse(words, ["episodes"], f"to '{verb}', which counts steps=")
+    if verb == "pretrain":
+        sizes = [f"offline.{key}" for key in ("batch_size", "hidden", "discount")]
+        refuse(words, sizes, "to 'pretrain'; its settings are under method.")
+    if config.env:
+        refuse(words, ["steering"], f"in {config.env}, which is not the arm")
+    elif str(config.method.get(TARGET)).startswith(UNSTEERED):
+        refuse(words, ["steering", "pixels"], "to this method")
+    return config, base
 
 
 def _check_asked(verb: str, config: Config, data: Sequence[object]) -> None:
@@ -134,8 +155,11 @@ def check_env(config: Config, words: Sequence[str]) -> None:
 @contextmanager
 def _held(folder: RunFolder) -> Iterator[None]:
     """Locks the folder. A set-up that is refused leaves nothing behind."""
-    if folder.root.is_dir() and not folder.config.exists() and (folder.root / "episodes").exists():
-        raise UserError(f"{folder.root} holds episodes but no config.yaml; choose another run_dir")
+    for kept in (folder.root / "episodes", folder.checkpoint.parent):
+        if os.path.exists(kept) and not folder.config.exists():
+            raise UserError(
+                f"{folder.root} holds {kept.name} but no config.yaml; choose another run_dir"
+            )
     if folder.demo.exists() and not folder.config.exists() and not folder.columns.exists():
         raise UserError(f"{folder.root} holds a {folder.demo.name}; choose another run_dir")
     is_new = not os.path.exists(folder.root)

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from rl_robot.config.compose import meaning, to_yaml
+from rl_robot.config.compose import meaning, read_settings, to_yaml
 from rl_robot.config.errors import UserError
 from rl_robot.config.plugins import TARGET, build, resolve
 from rl_robot.config.schema import Config
@@ -60,8 +60,15 @@ def train_method(
         if not folder.config.exists():
             config = create(config, folder, base, task_named, progress)
         context = undo.enter_context(closing(Context(config, folder, progress)))
+        ray = config.ray
+        if not context.can_play and (ray.address or ray.workers or ray.evaluators):
+            raise UserError("ray.* means nothing here, for there is no simulator to play in")
+        if not context.can_play and config.randomise:
+            raise UserError("randomise=true means nothing here, for there is no simulator")
         method = make_method(context)
         done = _restore(method, context)
+        if done > config.steps and config.steps < read_settings(folder.config)["steps"]:
+            raise UserError(f"{folder.root} has made {done} steps, more than steps={config.steps}")
         write_atomically(folder.config, to_yaml(config).encode())  # it marks the run as set up
         origin.record_code(folder)
         _log.info(f"run folder: {folder.root}")
@@ -80,7 +87,11 @@ def evaluate_method(config: Config, progress: Progress) -> dict[str, Any]:
         row: Row = {"episodes": 0, "base_success": None, "success": None}
         row |= Converted(context).errors(bundle.weights)
         row |= tested(context, bundle, config.episodes) if config.env else {}
-        MetricsLog(folder.metrics).append({"kind": "test", "step": bundle.notes.get("step"), **row})
+        if read_settings(folder.config).get("env") in (None, config.env):
+            step = bundle.notes.get("step")
+            MetricsLog(folder.metrics).append({"kind": "test", "step": step, **row})
+        else:
+            _log.warning(f"{config.env} is not the run's own, so its report leaves this test out")
         return {**row, "run_dir": str(folder.root), "report": str(report(config, folder))}
 
 
@@ -128,7 +139,7 @@ class Loop:
     def run(self, step: int) -> dict[str, Any]:
         config, method = self._config, self._method
         total, metrics = config.steps, dict[str, Any]()
-        if step and load_checkpoint(self._folder.checkpoint)["evaluating"]:
+        if step and (step >= total or load_checkpoint(self._folder.checkpoint)["evaluating"]):
             self._begin_evaluation(step)  # in case a kill cut it short
         while (before := step) < total:
             metrics |= method.update(step + 1)

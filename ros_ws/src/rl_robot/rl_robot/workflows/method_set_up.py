@@ -25,6 +25,8 @@ def create(
 ) -> Config:
     """Writes the demonstration, if the data is the arm's, and what a residual starts from."""
     (folder.columns / INDEX).unlink(missing_ok=True)  # of a set-up that was killed
+    if folder.parent.checkpoint.exists():  # of a fork that was refused
+        folder.origin.unlink(missing_ok=True)
     parent = forking.take(config, folder) if config.fork_from else None
     new_task = task_named and not config.data
     if retrains(config):

@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from rl_robot.config.compose import Settings, data_words, read_settings
+from rl_robot.config.compose import Settings, data_words, read_settings, under
 from rl_robot.config.errors import UserError
 from rl_robot.config.schema import Config
 from rl_robot.runs.folder import RunFolder
@@ -19,6 +19,13 @@ def named_path(words: Sequence[str], key: str) -> Path | None:
 
 def names(words: Sequence[str], key: str) -> bool:
     return any(word.startswith(f"{key}=") for word in words)
+
+
+def refuse(words: Sequence[str], keys: Sequence[str], where: str) -> None:
+    """Settings that would be ignored. Only words count, since a stored run has every key."""
+    for word in words:
+        if under(word.lstrip("+").partition("=")[0], keys):
+            raise UserError(f"{word} means nothing {where}")
 
 
 def starting_settings(words: Sequence[str], base: Path | None, verb: str = "train") -> Settings:

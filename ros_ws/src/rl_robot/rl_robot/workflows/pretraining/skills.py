@@ -144,7 +144,7 @@ class Skills(Method):
         for episode in episodes:
             self._remember(episode)
         self._learner.favour(self._replay.latest(RECENT_ROUNDS * self._round_steps))
-        return {"training_return": float(np.mean([one.total_reward for one in episodes]))}
+        return {"return": float(np.mean([one.total_reward for one in episodes]))}
 
     def _play(self, count: int) -> list[Episode]:
         seed, share = self._config.seed, self._scattered
