@@ -145,7 +145,7 @@ class Benchmark:
         return {"moved_the_object": float(np.mean(moved)), "stopped": float(np.mean(stopped))}
 
     def resampling(self) -> dict:
-        runs = {"with": [], "without": ["method.resample=false"]}
+        runs = {"with": ["steps=650"], "without": ["steps=650", "method.resample=false"]}
         return {
             key: evaluations(self.trained("point_mass", *words))[-1]["codes_used"]
             for key, words in runs.items()
