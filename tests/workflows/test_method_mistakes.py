@@ -68,6 +68,15 @@ def test_slips_with_a_finished_run_change_nothing(run, tmp_path):
     assert kept() == before
 
 
+def test_repeating_a_finished_run_keeps_its_policy_or_restores_it(run, tmp_path):
+    copy = shutil.copytree(run, tmp_path / "copy")
+    best = (copy / "policy/policy.safetensors").read_bytes()
+    rl_robot("pretrain", f"run_dir={copy}", "eval.every=0")
+    assert (copy / "policy/policy.safetensors").read_bytes() == best
+    shutil.rmtree(copy / "policy")
+    assert rl_robot("pretrain", f"run_dir={copy}", "eval.every=1")["policy_step"] == 200
+
+
 def test_a_test_in_another_environment_is_not_the_runs_result(tmp_path):
     words = ("task=point_bot", "+task.scene._target_=tests.workflows.test_ppo_runs.Uneven")
     rl_robot(*PPO, *words, "steps=100", f"run_dir={tmp_path}")

@@ -156,7 +156,7 @@ class Loop:
             if evaluating:
                 self._begin_evaluation(step)
         self._end_evaluation(wait=True)
-        if not self._keeps_best:
+        if not (self._folder.policy / "policy.json").exists():  # someone deleted it
             self._bundle(step).save(self._folder.policy)
         kept = Bundle.load(self._folder.policy).notes["step"]
         rows = (r for r in self._log.rows if (r["kind"], r.get("step")) == ("evaluation", kept))
