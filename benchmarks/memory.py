@@ -77,9 +77,8 @@ def hidden(options: Options, seed: int) -> dict[str, Any]:
 
 def car(options: Options, seed: int) -> dict[str, Any]:
     """How far CarRacing gets from pixels, with new colours in each episode."""
-    began_s = time.monotonic()
     run = trained(options, "pixels", seed, *CAR, "steps=12000")
-    seconds = round(time.monotonic() - began_s)
+    seconds = max(row.get("wall_seconds", 0) for row in read_metrics(RunFolder(run).metrics))
     return {"seconds": seconds, "training": curve(run, "update"), "evaluations": curve(run)}
 
 
@@ -127,7 +126,9 @@ def race(options: Options, seed: int) -> dict[str, Any]:
             row["return"] = statistics.mean(episode.total_reward for episode in episodes)
             print(name, seed, row, file=sys.stderr)
         result[name] = {**row, "reached": row["return"] >= GOAL}
-    return {**result, "ratio": result["ours"]["seconds"] / result["peer"]["seconds"]}
+    ours, peer = result["ours"], result["peer"]
+    ratio = ours["seconds"] / peer["seconds"] if ours["reached"] else None
+    return {**result, "ratio" if peer["reached"] else "ratio_at_most": ratio}
 
 
 def main() -> None:

@@ -10,9 +10,10 @@ from rl_robot.config.errors import UserError
 from rl_robot.config.schema import Config
 from rl_robot.data.demonstration import Demonstration
 from rl_robot.data.stepping import Ask, Step
+from rl_robot.data.types import Observation, Track
 from rl_robot.learners.ppo import Ppo
 from rl_robot.policies.remembering import Remembering
-from rl_robot.policies.steering import Steering
+from rl_robot.policies.steering import Steered, Steering
 from rl_robot.runs.checkpoints import load_checkpoint
 from rl_robot.runs.metrics import read_metrics
 from rl_robot.sim.recall import PendulumNoVelocity
@@ -90,10 +91,12 @@ def test_a_fork_begins_from_its_parents_state_and_leaves_it_intact(tmp_path):
     parent, child = tmp_path / "parent", tmp_path / "child"
     pretrain(parent, *CUE, "steps=700")
     before = {path: path.read_bytes() for path in parent.rglob("*") if path.is_file()}
-    rl_robot("pretrain", f"fork_from={parent}", f"run_dir={child}", "steps=350", "method.window=7")
+    changes = "steps=350", "method.window=7", "method.std=0.2"
+    rl_robot("pretrain", f"fork_from={parent}", f"run_dir={child}", *changes)
     assert before == {path: path.read_bytes() for path in parent.rglob("*") if path.is_file()}
     state = load_checkpoint(method_run.RunFolder(child).checkpoint)["method"]["learner"]
     assert state["returns.count"] == 1050
+    assert state["agent.log_std"].exp().item() == pytest.approx(0.2, abs=0.01)
 
 
 def test_short_episodes_are_not_favoured_and_the_run_ends_at_its_last_step(tmp_path):
@@ -195,5 +198,20 @@ def test_the_arms_episodes_are_learned_as_they_were_acted(hidden, pixels):
     agent.net.head.weight.data *= 10
     episodes = worker.play(agent.to_weights(), [Ask(1, True)])
     assert any(worker._stages._config.sim.draw.tool_error_m) == config.randomise
+    assert not pixels or episodes[0]["image_features"].dtype == np.uint8
     row = learner.update([steering.seen(e) for e in episodes], np.random.default_rng(0))
     assert abs(row["kl"]) < 1e-6
+
+
+def test_on_the_arm_it_forgets_at_a_reset_and_holds_still_past_its_demonstration(hidden):
+    config, shown = replace(hidden[0], pixels=False), hidden[1]
+    steering = Steering(config.steering, Demonstration(shown.arrays, config))
+    agent = Remembering(steering.spaces, window=50, width=8, layers=1, heads=1, depth=1)
+    policy, pose, played = Steered(steering, agent, Ask(0)), shown["tool_pose"][0], []
+    for x_px in (100.0, 160.0, 100.0):
+        policy.reset(0)
+        tracks = [Track(x_px, 140.0, 0.0, step < 4) for step in range(60)]
+        seen = [Observation(0, 0, pose, pose, pose, 1.0, t, shown["action"][0]) for t in tracks]
+        played.append(np.array([policy.act(row).vector() for row in seen]))
+    np.testing.assert_array_equal(played[0], played[2])
+    assert (played[0][40] != played[1][40]).any() and (played[0][50:] == played[0][49]).all()

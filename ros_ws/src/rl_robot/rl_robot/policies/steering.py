@@ -1,5 +1,7 @@
 """The arm as an agent sees and moves it. Acting and learning both use this, so they agree."""
 
+import math
+
 import numpy as np
 
 from rl_robot.config.errors import UserError
@@ -33,6 +35,8 @@ class Steering:
         shown = np.concatenate([demo.actions[0], demo.arrays["object_track"][0]])
         shape = self.features(shown[None], demo.actions[:1], np.zeros(1, int)).shape[1:]
         ones = np.ones(np.count_nonzero(self._free), np.float32)
+        self.steps = demo.steps if settings.guided else math.inf
+        """How far an agent's experience goes. As a base it may be asked to go on for longer."""
         self.spaces = Spaces(PICTURE if demo.pixels else shape, -ones, ones)
 
     def features(self, observations: Array, commanded: Array, steps: Array) -> Array:
@@ -58,7 +62,7 @@ class Steering:
             return self.features(rows, commanded, steps)
         if images is None or images.shape[1] != np.prod(PICTURE):
             raise UserError("pixels=true needs episodes of the arm that were made with pixels=true")
-        return images.astype(np.uint8).reshape(-1, *PICTURE)
+        return images.astype(np.uint8, copy=False).reshape(-1, *PICTURE)
 
     def actions(self, outputs: Array, commanded: Array, steps: Array) -> Array:
         """(N, 8) from an agent's (N, A) actions."""
@@ -96,6 +100,8 @@ class Steered:
         self._agent.begin([self._ask._replace(seed=seed)])
 
     def act(self, observation: Observation) -> Action:
+        if self._step >= self._steering.steps:
+            return self._last
         vector, step = observation.vector()[None], np.array([self._step])
         commanded = observation.commanded[None] if self._step else vector[:, :8]
         self._step += 1
@@ -104,4 +110,6 @@ class Steered:
         action = self._steering.actions(columns.pop("action"), commanded, step)[0]
         if "held" in columns and columns["held"][0]:  # an agent's way to say: stay where you are
             action = commanded[0]
-        return Action(action[:7], float(action[7]), {key: v[0] for key, v in columns.items()})
+        notes = {key: column[0] for key, column in columns.items()}
+        self._last: Action = Action(action[:7], float(action[7]), notes)
+        return self._last

@@ -52,9 +52,9 @@ class Features:
         """Whether the last image took longer than a control period."""
 
     def of(self, image: Image, *, fresh: bool) -> Array:
-        """This image's if `fresh`, and otherwise the newest that are ready."""
+        """This image's if `fresh` or a mere thumbnail, and otherwise the newest that are ready."""
         now_ns, period_ns = time.monotonic_ns(), self._config.period_ns
-        if fresh or self._newest is None:
+        if fresh or self._config.pixels or self._newest is None:
             self._pending, self._newest = None, encode(self._config, image)
             return self._newest
         if self._pending and self._pending.done():

@@ -9,11 +9,10 @@ import numpy as np
 
 from rl_robot.config.errors import UserError
 from rl_robot.config.schema import Config
-from rl_robot.data.demonstration import Demonstration
+from rl_robot.data.demonstration import FEATURES, Demonstration
 from rl_robot.data.episode import Episode
 from rl_robot.data.stepping import Acting, Ask, Environment, Spaces, Step
 from rl_robot.data.types import Array
-from rl_robot.policies.agent import load_agent
 from rl_robot.runs.folder import RunFolder
 from rl_robot.workflows.environments import FAMILY, make_environment
 from rl_robot.workflows.stages import Attempt, Stages
@@ -70,6 +69,8 @@ class Worker:
     """Its episodes depend on the weights and the asks, and on nothing that it did before."""
 
     def __init__(self, config: Config, demo: Mapping[str, Array] | None) -> None:
+        from rl_robot.policies.agent import load_agent  # `play` alone needs no torch
+
         self._config, self._demo = config, demo
         self._agent = lru_cache(maxsize=1)(load_agent)
         self._task, self._envs = "", list[Environment]()
@@ -100,7 +101,10 @@ class Worker:
             demo = Demonstration(self._demo or {}, config)
             self._stages = LocalStages(config, demo, RunFolder(Path(str(config.run_dir))))
         attempt = Attempt(0, ask.seed, ask.explore, skill=ask.skill)
-        return self._stages.score(self._stages.run(attempt, lambda: weights))
+        episode = self._stages.score(self._stages.run(attempt, lambda: weights))
+        if config.pixels:  # messages carry a picture as floats
+            return episode.with_arrays(**{FEATURES: episode[FEATURES].astype(np.uint8)})
+        return episode
 
 
 def wave(config: Config) -> int:

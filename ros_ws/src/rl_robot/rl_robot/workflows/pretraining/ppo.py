@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from rl_robot.config.errors import UserError
+from rl_robot.config.schema import Config
 from rl_robot.data.episode import Episode
 from rl_robot.data.seeds import derive_seed, generator
 from rl_robot.data.stepping import Ask
@@ -22,6 +23,7 @@ ON_ARM = {"discount": 1.0, "gae_lambda": 1.0, "std": 0.35, "correlation": 0.98}
 """The arm smooths white noise away, and its reward comes long after the grasp that earned it."""
 ARM_EPISODES = 12
 CHECKPOINT_BATCHES = 5
+REWARDED_BY = ("env", "task", "reward", "action_repeat", "randomise")
 
 
 class Proximal(Method):
@@ -49,6 +51,7 @@ class Proximal(Method):
             tuning = Tuning(**settings)
         except TypeError as error:
             raise ValueError(error) from error
+        self._std = tuning.std
         self._learner = Ppo(agent, tuning, context.device)
 
     def update(self, step: int) -> Mapping[str, Any]:
@@ -74,6 +77,17 @@ class Proximal(Method):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._learner.load_state_dict(state["learner"])
         self._lengths = state["lengths"]
+
+    def inherit(self, state: dict[str, Any], parent: Config) -> None:
+        """A new `std` starts the noise afresh, and a new task the rewards' scale."""
+        config, learner = self._config, self._learner
+        if self._context.demo and parent.steering != config.steering:
+            raise ValueError("its actions would mean something else under other steering settings")
+        learner.load_state_dict(state["learner"])
+        if parent.method.get("std") != config.method["std"]:
+            learner.agent.log_std.data.fill_(math.log(self._std))
+        if any(getattr(parent, key) != getattr(config, key) for key in REWARDED_BY):
+            learner.returns.count.zero_()
 
     def _played(self, step: int) -> tuple[list[Episode], list[Episode]]:
         """A batch, and those of its episodes that the end of the run did not cut short.
