@@ -44,6 +44,10 @@ def test_a_fork_of_train_has_its_parents_learner_and_episodes(tmp_path):
     theirs, ours = (load_checkpoint(run / "checkpoints/learner.pt") for run in (parent, child))
     torch.testing.assert_close(ours["learner"], theirs["learner"], rtol=0, atol=0)
     assert len(list(child.glob("earlier/episodes/*.npz"))) == 2
+    with pytest.raises(UserError, match="fork_from=null"):
+        rl_robot("train", words[0], f"run_dir={parent}")
+    with pytest.raises(UserError, match="steps=5 means nothing"):
+        rl_robot("train", *words, "steps=5")
     assert contents(parent) == before
     shutil.rmtree(parent)
     assert rl_robot("train", *words, "episodes=1")["episodes"] == 1

@@ -24,7 +24,14 @@ from rl_robot.data.files import write_atomically
 from rl_robot.runs.folder import RunFolder
 from rl_robot.workflows.job import Job
 from rl_robot.workflows.sources import NOT_RECORDED, RECORDING, named_base
-from rl_robot.workflows.words import named_path, names, new_folder, starting_settings, stored_in
+from rl_robot.workflows.words import (
+    named_path,
+    names,
+    new_folder,
+    refuse,
+    starting_settings,
+    stored_in,
+)
 
 EVAL_EPISODES = 50
 MAX_RECORDED = 20
@@ -49,13 +56,15 @@ def training_job(words: Sequence[str]) -> Iterator[Job]:
         raise UserError(f"{root} is a method's run; to learn on top of it, give base={root}")
     words, base = named_base(words, stored)
     words, safety = _named_filter(words, stored)
+    if parent := named_path(words, "fork_from"):
+        words = [*words, f"fork_from={parent}"]
     recorded = _recorded_with(demo_path) if demo_path else None
     defaults = None if stored else starting_settings(words, base)
     config = checked_config(words, stored, inherited=recorded, defaults=defaults)
     if config.method:
         raise UserError("method= is for 'rl-robot offline' and 'pretrain'")
     if stored:
-        check_same_meaning(config, stored, keys=["data"])
+        check_same_meaning(config, stored, keys=["data", "fork_from"])
     root = root or new_folder(config)
     config, folder = replace(config, run_dir=str(root)), RunFolder(root)
     from rl_robot.workflows import filtering, set_up
@@ -199,6 +208,7 @@ def checked_config(
         layer = {**layer, "graph": True, "robot": {**layer["robot"], "network": False}}
         if isinstance(layer.get("log"), dict):
             layer["log"] = {**layer["log"], "bag": False}
+    refuse(words, ["steps", "ray", "randomise"], "here; it is for 'pretrain' and 'offline'")
     config = compose(words, layer)
     if config.env:
         raise UserError(f"{config.env} is not the arm's; use it with 'rl-robot pretrain'")
