@@ -16,6 +16,7 @@ import torch
 from benchmarks.commands import rl_robot
 from benchmarks.results import publish
 from rl_robot.data.dataset import Dataset
+from rl_robot.data.poses import displaced
 from rl_robot.data.stepping import Ask
 from rl_robot.policies.agent import load_agent
 from rl_robot.policies.bundle import Bundle
@@ -44,7 +45,7 @@ class Commands:
 def planner(task: str, seed: int, folder: Path) -> dict[str, Any]:
     """Every stage has its defaults. A dataset that is in the folder already is used as it is."""
     run, skills, data, planned = Commands(), *(folder / name for name in ("smm", "data", "mpc"))
-    if not data.exists():
+    if not len(Dataset(data)):
         run("pretrain", "method=smm", f"task={task}", f"seed={seed}", f"run_dir={skills}")
         run("collect", skills, "--to", data)
     run("offline", "method=safe_mpc", f"data={data}", f"seed={seed}", f"run_dir={planned}")
@@ -73,13 +74,14 @@ def safety_filter(task: str, seed: int, folder: Path) -> dict[str, Any]:
     run, world = Commands(), (f"task={task}", f"seed={seed}")
     names = "rehearsal", "data", "first", "guarded", "more", "filter"
     rehearsal, data, first, guarded, more, models = (folder / name for name in names)
-    if not data.exists():
+    if not len(Dataset(data)):
+        run("collect", *world, "noise=0.7", f"episodes={PLAYED}", "--to", data)
+    if len(Dataset(data)) == PLAYED:
         words = f"episodes={REHEARSED}", "graph=false", f"run_dir={rehearsal}"
         rl_robot("train", *world, *QUIET, *words)
-        run("collect", *world, "noise=0.7", f"episodes={PLAYED}", "--to", data)
         run("collect", rehearsal, "noise=0.25", f"episodes={NEAR}", "--to", data)
     fitting = "offline", "method=safe_mpc", f"data={data}", "steps=4000", "eval.every=0"
-    if not more.exists():
+    if not len(Dataset(more)):
         run(*fitting, f"run_dir={first}")
         words = f"fork_from={rehearsal}", f"safety_filter={first}", f"run_dir={guarded}"
         rl_robot("train", *words, *QUIET, "episodes=0", "graph=false")
@@ -99,10 +101,13 @@ def safety_filter(task: str, seed: int, folder: Path) -> dict[str, Any]:
         result[f"{key}_steps"] = float(np.concatenate([e[key][1:] for e in episodes]).mean())
     tested = run("eval", folder / "filtered", f"episodes={EPISODES}", "graph=false")
     result["test"] = {k: tested[k] for k in ("episodes", "base_success", "success", "violations")}
-    safety, one = SafetyFilter(Bundle.load(models / "policy"), "the filter"), episodes[0]
+    safety, times = SafetyFilter(Bundle.load(models / "policy"), "the filter"), []
     safety.reset(seed)
-    rows = zip(one["base_action"][1:], one["observation"], one["action"], strict=False)
-    times = [_timed(safety.choose, *row, step) for step, row in enumerate(rows)]
+    for one in episodes[:20]:  # the steps at which it had to search
+        asked = np.c_[displaced(one["base_action"], one["residual"]), one["base_action"][:, 7]]
+        for step in np.flatnonzero(one["filtered"][1:]):
+            before = one["observation"][step], one["action"][step]
+            times.append(_timed(safety.choose, asked[step + 1], *before, step))
     return {**result, "filter_ms": _spread(times), "seconds": run.seconds}
 
 

@@ -117,17 +117,19 @@ def fearful(bundle):
     return replace(bundle, weights=safetensors.numpy.save(arrays))
 
 
-def test_a_residual_does_not_add_up_on_a_base_that_holds(bundle):
+@pytest.mark.parametrize("drive", [None, Drive(np.eye(6)[0], 0)])
+def test_no_correction_adds_up_on_a_base_that_holds(bundle, drive):
     base, (config, _) = fearful(bundle), acting_parts(bundle)
     demo = Demonstration({**bundle.demo, BASE_POLICY: base.pack()}, config)
     actor, limit = Actor([SIZE, 1]).requires_grad_(False), 0.05 * np.eye(7)[0]
     actor.centre.fill_(0.5)
-    policy = Residual(Stored(demo, base.digest), actor, demo, limit, None)
+    residual = Residual(Stored(demo, base.digest), actor, demo, limit, None)
+    policy = Supervised(residual, config, lambda: drive)
     policy.reset(0)
     here, none, track = demo.actions[0], np.zeros(0), Track(*bundle.demo["object_track"][0])
     for _ in range(3):
         here = policy.act(Observation(0, 0, none, none, here[:7], here[7], track, here)).vector()
-    assert here[0] - demo.actions[0, 0] == pytest.approx(0.025)
+    assert here[0] - demo.actions[0, 0] == pytest.approx(3 * 0.012 if drive else 0.025)
 
 
 def test_with_nothing_safe_it_holds_even_against_the_operator(bundle):

@@ -49,6 +49,13 @@ class Policies:
         policy = supervised(policy) if supervised else policy
         return Filtered(policy, self._safety) if self._safety else policy
 
+    def steps_from_command(self, weights: bytes) -> bool:
+        """Whether the policy with these weights moves on from wherever the arm was last sent."""
+        arrays = safetensors.numpy.load(weights) if weights else {}
+        if HEADER in arrays:
+            return not self._steering.guided
+        return not is_network(arrays) and getattr(self._base, "steps_from_command", False)
+
     def _unfiltered(
         self, weights: bytes, index: int, seed: int, explore: bool, skill: int | None
     ) -> Policy:

@@ -63,6 +63,7 @@ class SafetyFilter:
         if (wanted == wanted.clip(*self._tried)).all() and safe(wanted)[0]:
             return asked
         others = np.vstack([wanted, last, wanted + self._moves]).clip(*self._tried)
+        others = others[np.abs(others - wanted).max(1) > 1e-3]  # it gets no second chance
         if not len(moves := others[safe(others)] - wanted):
             return None
         offset = self._limit.copy()

@@ -65,6 +65,7 @@ class Planner(Agent):
     def begin(self, asks: Sequence[Ask]) -> None:
         self._rngs = [generator(ask.seed, "plans") for ask in asks]
         self._plan = self.tried.new_zeros(self.horizon, len(asks), self.spaces.low.size)
+        self._held = torch.zeros(len(asks), dtype=torch.bool, device=self.tried.device)
 
     @torch.inference_mode()
     def act(self, observations: Array) -> dict[str, Array]:
@@ -81,6 +82,8 @@ class Planner(Agent):
             elites = plans[:, each[:, None], scores.topk(round(ELITE_SHARE * count)).indices]
             best, mean, std = elites[:, :, 0], elites.mean(2), elites.std(2)
         self._plan, held = best, passed.sum(1) < SURVIVORS
+        if len(self.models.guide):  # the path goes on without it, and a dash after it is unjudged
+            held = self._held = held | self._held
         chosen = best[0]
         if held.any():
             chosen = torch.where(held[:, None], self._stillest(states), chosen)

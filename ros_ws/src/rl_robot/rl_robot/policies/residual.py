@@ -85,10 +85,20 @@ class Residual:
 
     def reset(self, seed: int) -> None:
         self._base.reset(seed)
-        self._step = 0
+        self._step, self._last = 0, np.zeros(7)
+
+    def applied(self, residual: Array) -> None:
+        """Told when the arm was sent another correction than the last one proposed."""
+        self._last = residual
 
     def act(self, observation: Observation) -> Action:
-        base, vector = self._base.act(self._uncorrected(observation)), observation.vector()
+        # A base that steps from the last command, or holds it, would otherwise add each correction
+        # to the one before.
+        stepping = getattr(self._base, "steps_from_command", False)
+        base = self._base.act(self._uncorrected(observation) if stepping else observation)
+        if base.notes.get("held"):
+            base = Action.from_vector(self._uncorrected(observation).commanded)
+        vector = observation.vector()
         if self._step == 0:
             self._first = vector
         inputs = features(self._demo, self._first, vector[None], np.array([self._step]))
@@ -104,8 +114,7 @@ class Residual:
         )
 
     def _uncorrected(self, seen: Observation) -> Observation:
-        """A base that steps from the last command would add each correction to the one before."""
-        if not (self._step and getattr(self._base, "steps_from_command", False)):
+        if not self._step:
             return seen
         back = -self._last
         commanded = np.append(displaced(seen.commanded, back), seen.commanded[7] + back[6])

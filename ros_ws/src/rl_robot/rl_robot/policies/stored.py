@@ -21,17 +21,14 @@ class Stored:
         if bundle.digest != digest:
             raise UserError("the stored base policy is not the one that base.digest names")
         config, theirs = acting_parts(bundle)
-        self._policy = Policies(config, theirs).for_episode(bundle.weights, 0, 0, explore=False)
-        self.steps_from_command = not config.steering.guided
-        self._last: Action | None = None
+        policies = Policies(config, theirs)
+        self._policy = policies.for_episode(bundle.weights, 0, 0, explore=False)
+        self.steps_from_command = policies.steps_from_command(bundle.weights)
 
     def reset(self, seed: int) -> None:
         self._policy.reset(seed)
-        self._last = None
 
     def act(self, observation: Observation) -> Action:
         action = self._policy.act(observation)
-        # A hold repeats the arm's last command, to which this run's residual would be added again.
-        if not (self._last and action.notes.get("held")):
-            self._last = Action(action.tool_pose, action.gripper)  # its notes are not this run's
-        return self._last
+        held = {key: note for key, note in action.notes.items() if key == "held"}
+        return Action(action.tool_pose, action.gripper, held)  # its residual is not this run's

@@ -68,5 +68,7 @@ class Supervised:
         base = Action.from_vector(notes["base_action"])
         moved = np.append(drive.twist * self._step, drive.gripper)
         notes["residual"] = self._offset = np.clip(self._offset + moved, -self._limit, self._limit)
+        if tell := getattr(self._policy, "applied", None):
+            tell(self._offset)
         pose = displaced(base.tool_pose, self._offset[:6])
         return Action(pose, base.gripper + self._offset[6], notes)

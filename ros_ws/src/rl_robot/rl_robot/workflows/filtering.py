@@ -65,6 +65,7 @@ def _inherited(demo: Episode, config: Config, base: Path | None) -> Bundle:
 
 def _check_fits(bundle: Bundle, name: Path, config: Config, demo: Demonstration) -> None:
     from rl_robot.policies.filtered import SafetyFilter
+    from rl_robot.policies.network import MAX_OFFSET
 
     bundle.check_for_arm(name)
     SafetyFilter(bundle, str(name))
@@ -76,7 +77,7 @@ def _check_fits(bundle: Bundle, name: Path, config: Config, demo: Demonstration)
         raise UserError(f"{name} was made with another camera: its size or its depth differs")
     if theirs.steps != demo.steps or not np.allclose(theirs.actions, demo.actions, atol=1e-4):
         raise UserError(f"{name} was made with another demonstration than this run's")
-    if np.any(np.greater(config.residual.limit, settings.steering.limit)):
+    if np.any(np.greater(config.residual.limit, np.minimum(settings.steering.limit, MAX_OFFSET))):
         raise UserError(
             f"{name} was made with steering.limit={settings.steering.limit}, "
             f"so it cannot judge residual.limit={config.residual.limit}"

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from rl_robot.config.errors import UserError
+from rl_robot.config.errors import UserError, unknown
 from rl_robot.config.schema import Config
 from rl_robot.data.dataset import Dataset
 from rl_robot.data.demonstration import Demonstration
@@ -21,6 +21,7 @@ from rl_robot.data.stepping import Ask, Spaces
 from rl_robot.data.types import Array
 from rl_robot.learners.safe_sets import Lesson, Memory, SafeSets
 from rl_robot.nets.foresight import Foresight
+from rl_robot.policies.filtered import SLACK
 from rl_robot.policies.planner import Planner
 from rl_robot.policies.steering import Steering
 from rl_robot.workflows import lessons
@@ -28,6 +29,7 @@ from rl_robot.workflows.method import Context, Method
 from rl_robot.workflows.rollouts import check_fits
 from rl_robot.workflows.sources import check_datasets
 
+PLANNING = ("members", "horizon", "candidates", "iterations", "max_risk", "safe_set", "checks")
 ONLINE_SHARE = 0.25
 """Of a batch. Ten episodes would be lost among a thousand."""
 LAST_RATE = 0.1
@@ -53,6 +55,8 @@ class SafeMpc(Method):
         goal_reward: float | None,
         **planner: Any,
     ) -> None:
+        for key in planner.keys() - set(PLANNING):
+            raise unknown("key", f"method.{key}", (f"method.{name}" for name in PLANNING))
         if lr <= 0 or min(initial_steps, round_steps) < 1 or min(round_episodes, forget_every) < 0:
             raise ValueError("lr and the steps must be above 0, and no count may be negative")
         if not isinstance(goal_reward, int | float | None):
@@ -158,7 +162,7 @@ class SafeMpc(Method):
         rounds, every = self._rounds, self._forget_every
         first = max(1, rounds - rounds % every) if every else 1
         indices = range((first - 1) * self._round_episodes, rounds * self._round_episodes)
-        return [self._context.seen(Dataset(self._context.folder.root).load(n)) for n in indices]
+        return [_seen(self._context, Dataset(self._context.folder.root).load(n)) for n in indices]
 
     def _memory(self, episodes: Sequence[Episode]) -> Memory:
         planner = self._planner
@@ -184,6 +188,27 @@ def _violated(episode: Episode) -> Array:
     return episode.arrays.get("constraint", np.zeros(episode.steps + 1)).astype(bool)
 
 
+def _seen(context: Context, episode: Episode) -> Episode:
+    """The arm's has the actions that were asked for, so that the envelope is part of the dynamics.
+
+    It ends where they leave the steering's limits, as they do during a long hold.
+    """
+    seen, arrays, steps = context.seen(episode), episode.arrays, np.arange(episode.steps)
+    if not (context.steering and episode.steps):
+        return seen
+    asked = executed = episode["action"]
+    if {"base_action", "residual"} <= arrays.keys():
+        base, residual = episode["base_action"], episode["residual"]
+        asked = np.column_stack([displaced(base, residual), base[:, 7] + residual[:, 6]])
+        replaced = arrays.get("filtered", np.zeros(len(asked))).astype(bool)
+        asked = np.where(replaced[:, None], executed, asked)
+    outputs = np.pad(context.steering.outputs(asked[1:], executed[:-1], steps), [(1, 0), (0, 0)])
+    if not (beyond := np.abs(outputs).max(1) > 1 + SLACK).any():
+        return seen.with_arrays(action=outputs)
+    columns = {**seen.arrays, "action": outputs}
+    return Episode({k: v[: beyond.argmax()] for k, v in columns.items()}, {"success": False})
+
+
 def _stored(context: Context) -> list[Episode]:
     """As an agent sees them, with only the columns that are learned from."""
     if context.config.pixels:
@@ -193,7 +218,8 @@ def _stored(context: Context) -> list[Episode]:
     for path, _, episode in lessons.usable([(path, "") for path in paths], context.progress):
         if episode["observation"].ndim != 2 or episode["action"].ndim != 2:
             raise UserError(f"safe_mpc takes vectors for observations, which {path} does not have")
-        seen = context.seen(episode)
+        if not (seen := _seen(context, episode)).steps:
+            continue
         arrays = {key: seen[key].astype(np.float32) for key in ("observation", "action")}
         with reading(path, "the episode "):
             for key in seen.arrays.keys() & {"reward", "discount", "constraint", "achieved"}:
