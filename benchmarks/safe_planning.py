@@ -42,18 +42,21 @@ class Commands:
         return result
 
 
-def planner(task: str, seed: int, folder: Path) -> dict[str, Any]:
+def planner(task: str, seed: int, folder: Path, episodes: int) -> dict[str, Any]:
     """Every stage has its defaults. A dataset that is in the folder already is used as it is."""
     run, skills, data, planned = Commands(), *(folder / name for name in ("smm", "data", "mpc"))
     if not len(Dataset(data)):
         run("pretrain", "method=smm", f"task={task}", f"seed={seed}", f"run_dir={skills}")
         run("collect", skills, "--to", data)
     run("offline", "method=safe_mpc", f"data={data}", f"seed={seed}", f"run_dir={planned}")
-    checked = run("eval", planned, f"episodes={EPISODES}")
+    checked = run("eval", planned, f"episodes={episodes}")
     # The same models: one step at this rate changes nothing.
     same = f"fork_from={planned}", "steps=1", "method.lr=1e-12", f"run_dir={folder / 'unchecked'}"
     unchecked = rl_robot(
-        "offline", *same, "method.checks=false", f"eval.episodes={UNCHECKED_EPISODES}"
+        "offline",
+        *same,
+        "method.checks=false",
+        f"eval.episodes={min(episodes, UNCHECKED_EPISODES)}",
     )
     agent, online = load_agent(Bundle.load(planned / "policy").weights), list(Dataset(planned))
     agent.begin([Ask(seed)])
@@ -69,7 +72,7 @@ def planner(task: str, seed: int, folder: Path) -> dict[str, Any]:
     }
 
 
-def safety_filter(task: str, seed: int, folder: Path) -> dict[str, Any]:
+def safety_filter(task: str, seed: int, folder: Path, tests: int) -> dict[str, Any]:
     """The filter learns in the run's own simulated world, from episodes that are not counted."""
     run, world = Commands(), (f"task={task}", f"seed={seed}")
     names = "rehearsal", "data", "first", "guarded", "more", "filter"
@@ -99,7 +102,7 @@ def safety_filter(task: str, seed: int, folder: Path) -> dict[str, Any]:
         }
     for key in ("filtered", "held"):
         result[f"{key}_steps"] = float(np.concatenate([e[key][1:] for e in episodes]).mean())
-    tested = run("eval", folder / "filtered", f"episodes={EPISODES}", "graph=false")
+    tested = run("eval", folder / "filtered", f"episodes={tests}", "graph=false")
     result["test"] = {k: tested[k] for k in ("episodes", "base_success", "success", "violations")}
     safety, times = SafetyFilter(Bundle.load(models / "policy"), "the filter"), []
     safety.reset(seed)
@@ -128,6 +131,7 @@ def main() -> None:
     parser.add_argument("suite", choices=suites)
     parser.add_argument("--task", help="by default point_bot, or gate for the filter")
     parser.add_argument("--seeds", nargs="+", type=int, default=[100, 101, 102])
+    parser.add_argument("--episodes", type=int, default=EPISODES, help="of the evaluation")
     parser.add_argument("--folder", type=Path, help="keeps the data and the runs, which resume")
     parser.add_argument("--out", type=Path)
     options = parser.parse_args()
@@ -136,7 +140,10 @@ def main() -> None:
     torch.set_num_threads(1)
     with tempfile.TemporaryDirectory() as scratch:
         root = (options.folder or Path(scratch)).resolve()
-        seeds = {seed: measure(task, seed, root / f"{task}-{seed}") for seed in options.seeds}
+        seeds = {
+            seed: measure(task, seed, root / f"{task}-{seed}", options.episodes)
+            for seed in options.seeds
+        }
     publish({"simulation": True, "task": task, "seeds": seeds}, options.out)
 
 

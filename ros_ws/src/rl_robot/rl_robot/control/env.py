@@ -91,5 +91,5 @@ class RobotEnv(dm_env.Environment):  # type: ignore[misc]
             status.gripper,
             track,
             status.executed,
-            image_features,
+            image_features.astype(np.uint8) if self._config.pixels else image_features,
         )

@@ -59,6 +59,9 @@ class Bundle:
         if not self.demo:
             made_for = self.settings.get("env") or "data that is not an arm's"
             raise UserError(f"{folder} is a policy for {made_for}, so it cannot move the arm")
+        real = self.settings.get("robot", {}).get("driver", "sim") != "sim"
+        if real and self.notes.get("adapted") is False:
+            raise UserError(f"{folder} picks its skills at random, so it cannot move a real arm")
 
     def pack(self) -> Array:
         """All that it acts by, as one array of bytes, which another run can carry."""

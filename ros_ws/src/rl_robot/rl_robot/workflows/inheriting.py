@@ -93,6 +93,9 @@ def earlier_episodes(config: Config, shown: Episode) -> list[Episode]:
     demo = Demonstration(shown.arrays, config)
     base, matcher, limit = build(config.base, demo), build(config.reward), config.residual.limit
     kept, left_out = [], 0
+    # Another run's policy may be random or have a memory, so a replay of it would not be the same.
+    roots = map(Path, config.data if "digest" in config.base else ())
+    same_base = {root for root in roots if made_with(root).get("base") == config.base}
     for path, episode in _stored_episodes(config):
         if not is_arm(episode):
             raise UserError(f"{path} is not an arm's episode, so it holds no residual")
@@ -100,7 +103,7 @@ def earlier_episodes(config: Config, shown: Episode) -> list[Episode]:
             continue
         timed = episode.steps == demo.steps or (episode.steps < demo.steps and not episode.finished)
         if timed and episode["object_track"][0, VISIBLE]:
-            episode = _against(base, episode)
+            episode = episode if path.parents[1] in same_base else _against(base, episode)
             strayed = np.abs(episode["residual"][1:])
             usual = [*np.quantile(strayed[:, :6], 0.9, axis=0), strayed[:, 6].mean()]
             if (usual <= limit + SLACK).all():
