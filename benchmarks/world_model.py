@@ -119,9 +119,9 @@ class Benchmark:
         return dict(zip(("open_loop", "shuffled", "still"), medians, strict=True))
 
     def told_apart(self, method: WorldModelMethod) -> dict:
-        """Each skill is named from its last observation, by the nearest mean of the other trials.
+        """Each skill is named from its last position, by the nearest mean of the other trials.
 
-        Every episode has a start of its own.
+        That is the point's or the tool's, and no speed or command. Each episode has its own start.
         """
         skills, context = method.agent.skills, method.context
         asks = [
@@ -131,6 +131,7 @@ class Benchmark:
         episodes = context.pool.play(method.weights(), asks)
         last = np.array([context.seen(episode)["observation"][-1] for episode in episodes])
         ends = method.agent.inputs(last).numpy().reshape(TRIALS, skills, -1)
+        ends = ends[..., : 3 if context.demo else 2]
         others = (ends.sum(0) - ends) / (TRIALS - 1)
         named = np.square(ends[:, :, None] - others[:, None]).sum(-1).argmin(-1)
         accuracy = float((named == np.arange(skills)).mean())

@@ -116,11 +116,11 @@ def test_new_skills_on_a_frozen_model_keep_its_size_and_units_on_any_device(
     assert load_agent(Bundle.load(run / "policy").weights).skills == 5
 
 
-def test_adaptation_keeps_the_model_and_the_skills_and_resumes_exactly(model, tmp_path):
+def test_adaptation_keeps_the_model_and_the_skills_and_resumes_exactly(model, tmp_path, caplog):
     whole, parts, words = tmp_path / "whole", tmp_path / "parts", (*ADAPT, f"fork_from={model}")
     rl_robot("pretrain", *words, "method.warm_up=100", "steps=50", f"run_dir={parts}")
     assert all(same(state(parts), state(model), f"agent.{k}") for k in ("model", "actor", "mean"))
-    assert not state(parts)["agent.adapted"]
+    assert not state(parts)["agent.adapted"] and "skills at random" in caplog.text
     rl_robot("pretrain", f"run_dir={parts}", "steps=100")
     kept = (parts / "checkpoints/learner.pt").read_bytes()
     rl_robot("pretrain", f"run_dir={parts}", "steps=150")
@@ -132,6 +132,8 @@ def test_adaptation_keeps_the_model_and_the_skills_and_resumes_exactly(model, tm
     assert not any(same(state(whole), state(model), f"agent.{k}") for k in ("model", "actor"))
     scores = [rl_robot("eval", run, "episodes=2")["return"] for run in (whole, whole, model)]
     assert scores[0] == scores[1] != scores[2]
+    rl_robot("pretrain", f"fork_from={whole}", "steps=1", f"run_dir={tmp_path / 'again'}")
+    assert same(state(tmp_path / "again"), state(whole))
     Dataset(whole).path(1).unlink()
     with pytest.raises(UserError, match=r"000001\.npz is missing"):
         rl_robot("pretrain", f"run_dir={whole}", "steps=250")
@@ -199,6 +201,11 @@ def test_play_on_the_arm_becomes_a_policy_even_from_pieces_that_show_no_object(
     result = offline(blind, run, "steps=2")
     assert np.isfinite(result["open_loop_error"]) and (run / "figures/skill-paths.png").exists()
     assert sum(Sampler(run / "columns").transitions.values()) == 8 + 28
+    bundle = Bundle.load(run / "policy")
+    bundle.check_for_arm(run)
+    bundle.settings["robot"]["driver"] = "kinova"
+    with pytest.raises(UserError, match="at random"):
+        bundle.check_for_arm(run)
     words = *ADAPT, f"fork_from={run}", "task=push", *nominal, "method.update_every=2", "steps=1"
     rl_robot("pretrain", *words, "eval.every=0", f"run_dir={tmp_path / 'adapted'}")
     (episode,) = Dataset(tmp_path / "adapted")

@@ -45,15 +45,13 @@ class Imagining(Method):
             raise UserError(f"fork_from={self.config.fork_from} has no world model")
         self._before, self._changes = state and Size(**state["size"]), changes
         automatic = state["name"] if state else BY_DEVICE.get(context.device.type, "paper")
-        self._name = automatic if size == "auto" else size
-        if state and self._name != automatic:
+        self.name = automatic if size == "auto" else size
+        if state and self.name != automatic:
             raise UserError(f"the model was made at method.size={automatic}, which it must keep")
 
     def build(self, spaces: Spaces) -> None:
         small = SMALL_FOR_PICTURES if len(spaces.shape) > 1 else SMALL
-        size = replace(
-            self._before or (small if self._name == "small" else Size()), **self._changes
-        )
+        size = replace(self._before or (small if self.name == "small" else Size()), **self._changes)
         for name in ARCHITECTURE if self._before else ():
             if (was := getattr(self._before, name)) != getattr(size, name):
                 raise UserError(f"the model was made with method.{name}={was}, which it must keep")
@@ -62,7 +60,7 @@ class Imagining(Method):
 
     def standardise(self, coding: Coding) -> None:
         """The arm's features are of order one already, and some data never shows its object."""
-        if self.context.demo is None and (self.config.offline.standardise or self.has_pictures):
+        if self.has_pictures or (self.context.demo is None and self.config.offline.standardise):
             self.agent.mean.copy_(torch.from_numpy(coding.mean).view_as(self.agent.mean))
             if not self.has_pictures:
                 self.agent.scale.copy_(torch.from_numpy(coding.scale))
@@ -80,9 +78,12 @@ class Imagining(Method):
     def weights(self) -> bytes:
         return self.agent.to_weights()
 
+    def notes(self) -> dict[str, Any]:
+        return {"adapted": bool(self.agent.adapted)}
+
     def state_dict(self) -> dict[str, Any]:
         spaces = [list(self.agent.spaces.shape), self.agent.spaces.low.size]
-        facts = {"name": self._name, "size": asdict(self.agent.size), "spaces": spaces}
+        facts = {"name": self.name, "size": asdict(self.agent.size), "spaces": spaces}
         return {**facts, "parts": self.parts.state_dict()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:

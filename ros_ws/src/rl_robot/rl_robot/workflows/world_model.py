@@ -23,6 +23,7 @@ from rl_robot.workflows.sources import check_datasets
 
 CONTEXT, AHEAD = 5, 15
 """An open-loop prediction is shown this many rows, and then given only the actions."""
+PAPER_STEPS = 200_000
 ROUNDS = 16
 """A measurement takes this many batches."""
 SAMPLES = 8
@@ -54,6 +55,8 @@ class WorldModelMethod(Imagining):
         self._part = HELD_OUT if HELD_OUT in sampler.episodes else TRAIN
         if self._part == TRAIN:
             _log.warning("no episode is held out, so the errors are those of the training data")
+        if self.name == "paper" and self.config.steps < PAPER_STEPS / 10:
+            _log.warning(f"the paper's size is made for steps={PAPER_STEPS}; see method.size=small")
         self.build(_spaces(context, sampler))
         self.standardise(sampler.coding)
         self.parts["model"] = self._model = ModelLearner(self.agent, rewarded=False)

@@ -1,5 +1,6 @@
 """`pretrain method=adapt`: a world model's skills, put to a task that gives rewards."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,11 +13,14 @@ from rl_robot.data.seeds import derive_seed
 from rl_robot.data.stepping import Ask
 from rl_robot.learners.choreographer.imagination import TaskLearner
 from rl_robot.learners.choreographer.model import Metrics, ModelLearner
+from rl_robot.policies.bundle import Bundle
 from rl_robot.workflows.imagining import Imagining, lesson
 from rl_robot.workflows.method import Context
 
 MIN_REWARD = 1e-4
 """Until a larger one is seen, there is nothing for the controller to learn."""
+
+_log = logging.getLogger(__name__)
 
 
 class Adapt(Imagining):
@@ -66,7 +70,17 @@ class Adapt(Imagining):
             self._open()
 
     def inherit(self, state: dict[str, Any], parent: Config) -> None:
-        self.take(state, parent, "agent.actor.")
+        """An adapted parent also gives its controller, its critic and its rewards' scale."""
+        if "counts" in state:
+            self.take(state, parent, "agent.", "model.", "task.")
+            self._largest = state["counts"][2]
+        else:
+            self.take(state, parent, "agent.actor.")
+
+    def illustrate(self) -> None:
+        if not Bundle.load(self.context.folder.policy).notes.get("adapted"):
+            cause = "none did better" if self.agent.adapted else "too few steps or no reward"
+            _log.warning(f"the run's policy still picks its skills at random ({cause})")
 
     def _remember(self, episodes: Sequence[Episode]) -> None:
         for episode in episodes:
