@@ -71,7 +71,8 @@ class Nudge(Wander):
 
 def player(spaces: Spaces, steering: SteeringConfig, demo: Demonstration | None) -> Agent:
     """Of the demonstration, free play takes only how low the tool may go."""
-    if demo is None or steering.guided or not (steering.sees_tool and all(steering.limit[:3])):
+    free = not steering.guided and steering.sees_tool and all(steering.limit[:3])
+    if demo is None or demo.pixels or not free:
         return Wander(spaces)
     tool_m = demo.arrays["tool_pose"][:, :3]
     origin_m = np.append(demo.path[0, :2], tool_m[:, 2].min()) - tool_m[0]
