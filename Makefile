@@ -9,6 +9,7 @@ endif
 
 ISOLATE ?= scripts/loopback-only
 ACTIVATE := . "$(abspath $(VENV))/bin/activate" && $(WORKSPACE)
+PYTEST := $(ACTIVATE) exec $(ISOLATE) python -m pytest
 
 # Without PYTHON, an existing environment keeps the Python that made it.
 PYTHON ?= $(if $(wildcard $(VENV)/bin/python3),$(VENV)/bin/python3,python3)
@@ -27,15 +28,21 @@ dev:
 train: install
 	@$(ACTIVATE) exec rl-robot train $(ARGS)
 
+# The graph's tests run in real time, so they have the machine to themselves.
 test: dev
-	@$(ACTIVATE) exec $(ISOLATE) python -m pytest -m "not long" $(ARGS)
+ifdef ARGS
+	@$(PYTEST) -m "not long" $(ARGS)
+else
+	@export OMP_NUM_THREADS=1 && $(PYTEST) -m "not long" --ignore tests/graph -n 2 --dist loadfile
+	@$(PYTEST) -m "not long" tests/graph
+endif
 
 test-long: dev
-	@$(ACTIVATE) exec $(ISOLATE) python -m pytest -m long $(ARGS)
+	@$(PYTEST) -m long $(ARGS)
 
 test-models: dev
 	@$(ACTIVATE) python -c "from rl_robot.nets import pretrained as p; p.DETECTOR.folder(); p.SEGMENTER.folder()"
-	@$(ACTIVATE) exec $(ISOLATE) python -m pytest tests/vision/test_pretrained_models.py $(ARGS)
+	@$(PYTEST) tests/vision/test_pretrained_models.py $(ARGS)
 
 lint: dev
 	@$(ACTIVATE) ruff check && ruff format --check && mypy && lint-imports

@@ -173,7 +173,9 @@ def test_random_settings_are_taken_as_typed_and_survive_saving(seed: int, tmp_pa
             found = found[name]
         assert found == value, key
     assert compose([f"settings={path}"]) == config
-    assert resume(read_settings(path), "explorer._target_=lab.E") == config
+    alone = dataclasses.replace(config.ray, workers=0, evaluators=0)  # these are never inherited
+    resumed = resume(read_settings(path), "explorer._target_=lab.E")
+    assert resumed == dataclasses.replace(config, ray=alone)
 
 
 @pytest.mark.parametrize(

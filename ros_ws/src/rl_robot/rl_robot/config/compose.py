@@ -96,7 +96,7 @@ def _check_stored_targets(settings: Settings, named: set[str]) -> None:
 
 def compose_unmoving(words: Sequence[str], stored: Settings | None) -> Config:
     """For work in which nothing moves, so that a real arm's settings need no `robot=kinova`."""
-    real = not structure(Config, stored or {}).simulated
+    real = not structure(Config, stored or {}).simulated and "robot.driver=sim" not in words
     return compose([*words, *[HARDWARE] * real], stored)
 
 
