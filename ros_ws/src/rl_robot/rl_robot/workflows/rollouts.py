@@ -9,7 +9,7 @@ import numpy as np
 
 from rl_robot.config.errors import UserError
 from rl_robot.config.schema import Config
-from rl_robot.data.demonstration import FEATURES, Demonstration
+from rl_robot.data.demonstration import Demonstration
 from rl_robot.data.episode import Episode
 from rl_robot.data.stepping import Acting, Ask, Environment, Spaces, Step
 from rl_robot.data.types import Array
@@ -101,10 +101,7 @@ class Worker:
             demo = Demonstration(self._demo or {}, config)
             self._stages = LocalStages(config, demo, RunFolder(Path(str(config.run_dir))))
         attempt = Attempt(0, ask.seed, ask.explore, skill=ask.skill)
-        episode = self._stages.score(self._stages.run(attempt, lambda: weights))
-        if config.pixels:  # messages carry a picture as floats
-            return episode.with_arrays(**{FEATURES: episode[FEATURES].astype(np.uint8)})
-        return episode
+        return self._stages.score(self._stages.run(attempt, lambda: weights))
 
 
 def wave(config: Config) -> int:
