@@ -6,7 +6,8 @@
       <transport_id>memory</transport_id>
       <type>SHM</type>
       <segment_size>8388608</segment_size>
-      <maxMessageSize>2097152</maxMessageSize>
+      <!-- See simulation.xml. -->
+      <maxMessageSize>65000</maxMessageSize>
       <healthy_check_timeout_ms>100</healthy_check_timeout_ms>
     </transport_descriptor>
     <transport_descriptor>

@@ -6,7 +6,8 @@
       <transport_id>memory</transport_id>
       <type>SHM</type>
       <segment_size>8388608</segment_size>
-      <!-- Larger messages go in fragments. Sent whole, a 200 kB reply lost its last bytes. -->
+      <!-- Fast DDS 2.14 cuts 60 bytes off a message of 64 KiB or more, if the first of them is
+           0x80. So frames and episodes must go in smaller fragments. -->
       <maxMessageSize>65000</maxMessageSize>
       <healthy_check_timeout_ms>100</healthy_check_timeout_ms>
     </transport_descriptor>
