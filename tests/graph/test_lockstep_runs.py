@@ -86,6 +86,7 @@ def test_the_graph_gives_the_episodes_of_one_process_beside_another_run(referenc
         assert all(np.array_equal(found[key], expected[key]) for key in expected.keys() - {"meta"})
 
 
+@pytest.mark.long
 def test_no_death_or_signal_changes_a_run(tmp_path):
     folder = tmp_path / "run"
     with train(folder, ENDLESS) as run:
@@ -121,6 +122,7 @@ def test_no_death_or_signal_changes_a_run(tmp_path):
     assert [row["episode"] for row in rows] == list(range(1, total + 1))
 
 
+@pytest.mark.long
 def test_a_stuck_node_is_named_and_one_that_keeps_crashing_ends_the_run(trained):
     with train(trained, ENDLESS) as run:
         run.kill("rewarder", signal.SIGSTOP)
@@ -168,6 +170,7 @@ def test_eval_and_run_use_the_policy_and_add_no_episode(trained):
 
 
 @pytest.mark.parametrize("model", ["gen3_6dof", "gen3_lite"])
+@pytest.mark.long
 def test_the_other_arms_grip_and_lift(model, tmp_path):
     with train(tmp_path, f"robot.model={model}", "episodes=1") as run:
         run.result()
@@ -178,6 +181,7 @@ def test_the_other_arms_grip_and_lift(model, tmp_path):
     assert yaml.safe_load((tmp_path / "config.yaml").read_text())["robot"]["model"] == model
 
 
+@pytest.mark.long
 def test_a_full_disk_is_named_and_the_run_resumes(reference, tmp_path):
     def mount(*words: object) -> int:
         return subprocess.run(["mount", *map(str, words), tmp_path], capture_output=True).returncode

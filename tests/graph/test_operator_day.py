@@ -3,6 +3,7 @@
 import time
 
 import numpy as np
+import pytest
 from rl_msgs.msg import ArmState
 
 from rl_robot.data.dataset import Dataset
@@ -19,6 +20,7 @@ def offered(probe, choice):
     return probe.attend(lambda: choice in (status := probe.status()).choices and status, choice)
 
 
+@pytest.mark.long
 def test_a_hand_or_a_misplaced_object_delays_the_start_and_the_operator_has_the_last_word(tmp_path):
     words = ("episodes=1", "sim.reset=manual", "sim.faults=[hand,misplaced]", f"run_dir={tmp_path}")
     with Run("train", *WORLD, *words, "--json") as run:
@@ -58,6 +60,7 @@ def test_a_hand_or_a_misplaced_object_delays_the_start_and_the_operator_has_the_
     np.testing.assert_allclose(executed[2], residual[-1, 2], atol=0.005)
 
 
+@pytest.mark.long
 def test_a_comparison_is_blind_takes_the_operators_verdicts_and_carries_on_after_a_stop(tmp_path):
     with Run("train", *WORLD, "episodes=0", "graph=false", f"run_dir={tmp_path}", "--json") as run:
         run.result()

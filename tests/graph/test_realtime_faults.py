@@ -265,6 +265,7 @@ def test_a_missing_gripper_controller_is_named(rig):
     rig.waits_for_the_operator()
 
 
+@pytest.mark.long
 def test_training_goes_on_after_all_of_these_and_a_cameras_death(rig):
     rig.run.kill("camera")
     rig.run.said("the camera node ended")

@@ -26,6 +26,7 @@ def command(*words):
         return run.result()
 
 
+@pytest.mark.long
 def test_a_gamepad_teaches_a_task_that_is_not_shipped_and_another_day_adds_to_it(tmp_path):
     demos = tmp_path / "demos"
     with Run("record", "--to", demos, *TASK, "sim.placement_m=0.005", "--json") as run:
