@@ -1,7 +1,7 @@
 """The rollout pool on Ray. Prints JSON.
 
-python benchmarks/cluster.py nodes    a cluster that loses its nodes, one by one
-python benchmarks/cluster.py speed    PPO's steps per second, in process and on one and two workers
+python -m benchmarks.cluster nodes    a cluster that loses its nodes, one by one
+python -m benchmarks.cluster speed    PPO's steps per second, in process and on one and two workers
 
 `nodes` needs iproute2, and root or user namespaces. It makes a head with no CPUs and two nodes
 with one each, on a network that has no way out and ends with it. The nodes' Python has neither
@@ -25,14 +25,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from commands import rl_robot
-from results import publish
-
-sys.path.insert(0, str(CHECKOUT := Path(__file__).resolve().parents[1]))
+from benchmarks.commands import rl_robot
+from benchmarks.results import publish
 from rl_robot.data.episode import Episode
 from rl_robot.workflows.cluster.joining import unreported
 from tests.workflows.pool_rig import command, descendants, named, until
 
+CHECKOUT = Path(__file__).resolve().parents[1]
 APART = ["unshare", "--net", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]
 """Killing this command kills all that runs under it."""
 LIMIT_S = 900
@@ -263,7 +262,12 @@ def main() -> None:
             cases = SPEEDS.items()
             result = {n: speed(Path(scratch, n), words, options.batches) for n, words in cases}
             return publish(result, options.out)
-        apart = [*APART, *["--map-root-user"] * bool(os.geteuid()), sys.executable, *sys.argv]
+        apart = [
+            *APART,
+            *["--map-root-user"] * bool(os.geteuid()),
+            sys.executable,
+            *sys.orig_argv[1:],
+        ]
         env = os.environ | {"OMP_NUM_THREADS": "1"}  # as the workers have it
         sys.exit(subprocess.run([*apart, "--inside", scratch], env=env, timeout=LIMIT_S).returncode)
 

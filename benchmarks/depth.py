@@ -1,6 +1,6 @@
 """Measures the tracked object's 3-D displacement against the simulator's, with depth and without.
 
-Usage: python benchmarks/depth.py [key=value...] [--tasks pick push] [--episodes 5]
+Usage: python -m benchmarks.depth [key=value...] [--tasks pick push] [--episodes 5]
 """
 
 import argparse

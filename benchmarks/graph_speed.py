@@ -1,19 +1,17 @@
 """How many times real time a simulated run goes, with rendering and tracking. Prints JSON.
 
-python benchmarks/graph_speed.py [EPISODES] [key=value...]
+python -m benchmarks.graph_speed [EPISODES] [key=value...]
 
 Scoring, episode files, checkpoints and videos are in the time. Start-up is given apart.
 """
 
 import argparse
 import json
-import sys
 import time
 from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.graph.harness import QUICK, Run
 
 WARM_UP = 2

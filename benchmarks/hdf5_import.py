@@ -1,6 +1,6 @@
 """Imports a CompoSuite-shaped file, and a tenth of it, beside h5py loading the whole file.
 
-Usage: python benchmarks/hdf5_import.py [--rows 1000000]
+Usage: python -m benchmarks.hdf5_import [--rows 1000000]
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """Training from a person's video, by the documented commands, in simulation.
 
-    python benchmarks/human_video.py --tasks pick push --seeds 100 101 102
+    python -m benchmarks.human_video --tasks pick push --seeds 100 101 102
 
 A rendered hand shows each task, and a folder gets its video and noisy keypoints. The robot then
 trains in the harmful world that `train task=TASK seed=SEED` would draw: once from the folder, and
@@ -16,9 +16,9 @@ from pathlib import Path
 
 import numpy as np
 import yaml
-from commands import rl_robot
 from scipy.ndimage import gaussian_filter1d
 
+from benchmarks.commands import rl_robot
 from rl_robot.config.compose import compose
 from rl_robot.config.schema import WorldDraw
 from rl_robot.data.formats.keypoints import COLUMNS, CSV

@@ -1,6 +1,6 @@
 """The control loop's latency, with 640x480 frames at 30 Hz, 1 kHz joint states and a busy learner.
 
-python benchmarks/latency.py [SECONDS] [key=value...]
+python -m benchmarks.latency [SECONDS] [key=value...]
 
 Times are taken from each message's DDS source timestamp, so the listener's own delay is not in
 them. The simulator shares the machine, which a real arm's would not. Beside it, one loop tracks,
@@ -10,7 +10,6 @@ updates and acts in turn, with no messages and nothing else running. Prints JSON
 import argparse
 import json
 import os
-import sys
 import threading
 import time
 from collections.abc import Sequence
@@ -22,7 +21,6 @@ import numpy as np
 import safetensors.numpy
 import torch
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from rl_robot.config.compose import compose
 from rl_robot.config.plugins import build
 from rl_robot.config.reading import read_settings

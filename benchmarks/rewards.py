@@ -1,6 +1,6 @@
 """Milliseconds to score one episode with each reward, beside POT's Sinkhorn alone. Prints JSON.
 
-python benchmarks/rewards.py
+python -m benchmarks.rewards
 """
 
 import json

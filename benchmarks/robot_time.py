@@ -1,6 +1,6 @@
 """Counts the training episodes until a simulated task succeeds 90% of the time.
 
-Usage: python benchmarks/robot_time.py [key=value...] [--suite NAME] [--tasks ...] [--seeds ...]
+Usage: python -m benchmarks.robot_time [key=value...] [--suite NAME] [--tasks ...] [--seeds ...]
 """
 
 import argparse
@@ -16,8 +16,8 @@ from pathlib import Path
 from typing import Any
 
 from matplotlib.figure import Figure
-from results import publish
 
+from benchmarks.results import publish
 from rl_robot.config.compose import compose
 from rl_robot.config.errors import UserError
 from rl_robot.config.schema import Config
@@ -102,7 +102,6 @@ def world(words: Sequence[str], untidy: bool) -> tuple[Config, Episode]:
         WORLDS[key] = set_up(asked)[:2]
     config, demo = WORLDS[key]
     if untidy:
-        sys.path.append(str(HERE.parent))
         from tests.robot.stick import show_in_simulation
 
         _, shown, moved_m = show_in_simulation(config.seed, *words)

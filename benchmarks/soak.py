@@ -1,8 +1,8 @@
 """Long runs under kills and a full disk, and each node's memory. Prints JSON.
 
-python benchmarks/soak.py kills [N]     SIGKILLs of random nodes and of the whole run
-python benchmarks/soak.py disk [N]      fills a tmpfs under a run N times; needs the right to mount
-python benchmarks/soak.py memory [N]    resident memory over N episodes
+python -m benchmarks.soak kills [N]     SIGKILLs of random nodes and of the whole run
+python -m benchmarks.soak disk [N]      fills a tmpfs under a run N times; needs the right to mount
+python -m benchmarks.soak memory [N]    resident memory over N episodes
 
 The exit status is 1 if `problems` lists any. Words such as task=push go to `rl-robot train`.
 """
@@ -27,7 +27,6 @@ import safetensors.numpy
 import torch
 import yaml
 
-sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.graph.evidence import (
     differences,
     episode_paths,

@@ -1,6 +1,6 @@
 """Scores whole tracks on seeded, composited sequences, beside Lucas-Kanade and OpenCV's MIL.
 
-Usage: python benchmarks/tracking.py [--split held_out] [--trackers ours] [--out FILE]
+Usage: python -m benchmarks.tracking [--split held_out] [--trackers ours] [--out FILE]
 
 `--trackers sam2` is `camera.rescore`'s track. It needs the models extra, and takes far longer.
 """

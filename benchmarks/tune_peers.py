@@ -1,6 +1,6 @@
 """Trains each peer with six settings on `push`, and ranks them by how they end.
 
-Usage: python benchmarks/tune_peers.py [--peers hudor sac] [--seeds 0 1 2] [--out tuning.json]
+Usage: python -m benchmarks.tune_peers [--peers hudor sac] [--seeds 0 1 2] [--out tuning.json]
 """
 
 import argparse
@@ -13,8 +13,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from results import publish
-
+from benchmarks.results import publish
 from rl_robot.config.compose import compose
 from rl_robot.config.schema import Config
 from rl_robot.data.demonstration import Demonstration

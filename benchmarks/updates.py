@@ -1,6 +1,6 @@
 """Updates per second of the actor-critic, beside Stable-Baselines3's TD3, on one thread.
 
-Usage: python benchmarks/updates.py [--device cuda] [--out updates.json]
+Usage: python -m benchmarks.updates [--device cuda] [--out updates.json]
 
 Both have two hidden layers with LayerNorm, two critics, and an actor step on every second update.
 """
@@ -15,12 +15,12 @@ from unittest import mock
 import numpy as np
 import torch
 from matplotlib.figure import Figure
-from peers.sac import Spaces, fill
-from results import publish
 from stable_baselines3 import TD3
 from stable_baselines3.common.logger import Logger
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from benchmarks.peers.sac import Spaces, fill
+from benchmarks.results import publish
 from rl_robot.config.compose import compose
 from rl_robot.config.errors import UserError
 from rl_robot.config.plugins import build

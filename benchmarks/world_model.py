@@ -1,6 +1,6 @@
 """The world model's predictions, codes, skills and adaptation, and the speed of its update.
 
-Usage: python benchmarks/world_model.py [PART...] [--work DIR] [--out world_model.json]
+Usage: python -m benchmarks.world_model [PART...] [--work DIR] [--out world_model.json]
 
 Data and finished runs that are in `--work` are used again. Steps are the agent's actions, each of
 which is five of point_mass's own. One pre-trained model serves every seed of adaptation.
@@ -18,9 +18,9 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import torch
-from commands import rl_robot
-from results import publish
 
+from benchmarks.commands import rl_robot
+from benchmarks.results import publish
 from rl_robot.data.dataset import Dataset
 from rl_robot.data.seeds import derive_seed
 from rl_robot.data.stepping import Ask
@@ -226,7 +226,7 @@ class Benchmark:
 
         The paper's networks get a tenth of its batch, so that a CPU is done in seconds.
         """
-        from updates import Products
+        from benchmarks.updates import Products
 
         data, rows = self._work / "speed-play", {}
         if not data.exists():

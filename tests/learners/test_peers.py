@@ -60,9 +60,8 @@ def test_hudors_actor_rests_through_the_warm_up_and_then_learns():
     assert train(learner, 6)(torch.zeros(1, 2)).item() == pytest.approx(0.5, abs=0.2)
 
 
-def test_sac_acts_and_explores_as_its_own_library_would(monkeypatch):
+def test_sac_acts_and_explores_as_its_own_library_would():
     pytest.importorskip("stable_baselines3")
-    monkeypatch.syspath_prepend(BENCHMARKS)
     config = compose([f"config_dir={BENCHMARKS / 'peers'}", "learner=sac"])
     learner = build(config.learner | {"warm_up_episodes": 1}, PROBLEM)
     actor, inputs = train(learner, 3), torch.randn(100, 2)

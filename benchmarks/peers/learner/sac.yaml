@@ -1,6 +1,6 @@
 # @package _global_
 learner:
-  _target_: peers.sac.Sac
+  _target_: benchmarks.peers.sac.Sac
   hidden: 64
   warm_up_episodes: 10
   updates_per_step: 1

@@ -1,4 +1,4 @@
-_target_: peers.mistimed.Mistimed
+_target_: benchmarks.peers.mistimed.Mistimed
 name: object_ot
 pace: 1.0
 pause_steps: 0
