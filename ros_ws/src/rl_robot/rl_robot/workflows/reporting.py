@@ -51,7 +51,7 @@ def report_runs(roots: Sequence[Path], words: Sequence[str], to: Path | None) ->
             return {"report": str(report(config, folders[0], to))}
     if words:
         raise UserError(f"a comparison takes no '{words[0]}'")
-    to = to or Path("runs", f"comparison-{time.strftime('%Y%m%d-%H%M%S')}").resolve()
+    to = to or Path("reports", time.strftime("%Y%m%d-%H%M%S")).resolve()
     if RunFolder(to).config.exists():
         raise UserError(f"{to} is a run's folder; choose another for the comparison")
     configs = [structure(Config, read_settings(folder.config)) for folder in folders]
