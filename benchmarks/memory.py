@@ -77,7 +77,7 @@ def hidden(options: Options, seed: int) -> dict[str, Any]:
 
 def car(options: Options, seed: int) -> dict[str, Any]:
     """How far CarRacing gets from pixels, with new colours in each episode."""
-    run = trained(options, "pixels", seed, *CAR, "steps=12000")
+    run = trained(options, "pixels", seed, *CAR, "steps=16000")
     seconds = max(row.get("wall_seconds", 0) for row in read_metrics(RunFolder(run).metrics))
     return {"seconds": seconds, "training": curve(run, "update"), "evaluations": curve(run)}
 
