@@ -87,7 +87,7 @@ class ArmController:
         """One period of motion. Call it only after a reading."""
         if not self._engaged:
             self._engage()
-        norm = np.linalg.norm(np.clip(action.tool_pose[3:], -1e6, 1e6))
+        norm = np.linalg.norm(action.tool_pose[3:].clip(-1e6, 1e6))
         if not np.isfinite(action.vector()).all():
             self.stop("a command was not finite")
         elif mode is Mode.MOVE and not 0.5 < norm < 2:

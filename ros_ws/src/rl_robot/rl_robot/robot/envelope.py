@@ -9,6 +9,8 @@ Such a stop takes one period from any speed, so the acceleration limits do not b
 bind the same stop when it is asked for, or when no step is left that keeps inside the bounds.
 """
 
+import math
+
 import numpy as np
 
 from rl_robot.config.schema import Config
@@ -64,8 +66,8 @@ class Envelope:
         """One step towards a finite pose with a unit quaternion."""
         error = tool_error(pose, self.rest.tool_pose)
         error[:3] = self.workspace.clip(pose[:3], self.rest) - self.rest.tool_pose[:3]
-        error[:3] *= self._share(float(np.linalg.norm(error[:3])), 0)
-        error[3:] *= self._share(float(np.linalg.norm(error[3:])), 1)
+        error[:3] *= self._share(_length(error[:3]), 0)
+        error[3:] *= self._share(_length(error[3:]), 1)
         return self._advance(self._kinematics.solve(self.rest, error))
 
     def toward_joints(self, joints: Array) -> Trajectory:
@@ -81,7 +83,7 @@ class Envelope:
         change = HEADROOM * self._max_change[kind]
         if distance <= change:
             return min(1.0, self._max_step[kind] / max(distance, 1e-12))
-        braking = np.sqrt(2 * change * distance + change**2 / 4) - change / 2
+        braking = math.sqrt(2 * change * distance + change**2 / 4) - change / 2
         return float(min(braking, self._max_step[kind]) / distance)
 
     def _advance(self, wanted: Array) -> Trajectory:
@@ -95,9 +97,9 @@ class Envelope:
             margins = self.workspace.margins(posture)
             # Written so that a NaN fails. An arm found outside may come in, but go no further out.
             if (
-                np.all(margins >= np.minimum(self._margins, 0))
-                and np.all(_sizes(step) <= self._max_step)
-                and np.all(_sizes(step - self._step) <= self._max_change)
+                (margins >= np.minimum(self._margins, 0)).all()
+                and (_sizes(step) <= self._max_step).all()
+                and (_sizes(step - self._step) <= self._max_change).all()
                 and self._curve_inside(joint_step, margins)
             ):
                 self._margins = margins
@@ -129,4 +131,8 @@ class Envelope:
 
 
 def _sizes(step: Array) -> Array:
-    return np.array([np.linalg.norm(step[:3]), np.linalg.norm(step[3:6]), np.abs(step[6:]).max()])
+    return np.array([_length(step[:3]), _length(step[3:6]), np.abs(step[6:]).max()])
+
+
+def _length(vector: Array) -> float:
+    return math.sqrt(vector.dot(vector))

@@ -14,6 +14,7 @@ from rl_robot.robot.models import MODELS
 DAMPING = 0.01
 """Bounds the joint motion for a tool motion near a singularity, to 1 / (2 DAMPING) times it."""
 POSTURE_GAIN = 0.05
+_DAMPER = DAMPING**2 * np.eye(6)
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class Kinematics:
 
     def nearest_turn(self, joints: Array, reference: Array) -> Array:
         """`joints`, with whole turns added to the continuous ones to lie nearest `reference`."""
-        return joints + self.continuous * np.round((reference - joints) / (2 * np.pi)) * 2 * np.pi
+        return joints + self.continuous * np.rint((reference - joints) / (2 * np.pi)) * 2 * np.pi
 
     def forward(self, joints: Array) -> Posture:
         model, data = self._model, self._data
@@ -105,4 +106,4 @@ class Kinematics:
 
 
 def _least_squares(jacobian: Array, motion: Array) -> Array:
-    return jacobian.T @ np.linalg.solve(jacobian @ jacobian.T + DAMPING**2 * np.eye(6), motion)
+    return jacobian.T @ np.linalg.solve(jacobian @ jacobian.T + _DAMPER, motion)

@@ -39,7 +39,9 @@ class Camera:
         # Drawing fresh noise costs more than rendering, so each frame takes a random window.
         self._values = width * height * 3
         noise = np.random.default_rng(0).standard_normal(2 * self._values, np.float32)
-        self._noise = np.clip(np.round(noise * sim.pixel_noise), -127, 127).astype(np.int8)
+        noise = np.round(noise * sim.pixel_noise)
+        # OpenCV adds and subtracts bytes three times as fast as it adds signed ones to them.
+        self._noise = np.clip([noise, -noise], 0, 127).astype(np.uint8)
         self._delayed: deque[tuple[Image, Array | None]] = deque(maxlen=delay_frames + 1)
         self.reset(np.random.default_rng(0))
 
@@ -51,8 +53,8 @@ class Camera:
         """The image, and with `sim.depth` its depth in millimetres."""
         image = cv2.flip(self._renderer.render()[::-1], 0)
         start = self._rng.integers(self._values)
-        noise = self._noise[start : start + self._values].reshape(image.shape)
-        noisy = np.asarray(cv2.add(image, noise, dtype=cv2.CV_8U), np.uint8)
+        up, down = self._noise[:, start : start + self._values].reshape(2, *image.shape)
+        noisy = np.asarray(cv2.subtract(cv2.add(image, up, image), down, image), np.uint8)
         self._delayed.append((noisy, self._depth_mm() if self._has_depth else None))
         return self._delayed[0]
 

@@ -1,5 +1,7 @@
 """A stand-in for ros2_control's joint trajectory controller, with Kinova's settings."""
 
+from itertools import pairwise
+
 import numpy as np
 from scipy.interpolate import PPoly
 
@@ -9,7 +11,7 @@ from rl_robot.robot.kinematics import Kinematics
 
 
 def wrapped(angles: Array) -> Array:
-    return angles - 2 * np.pi * np.round(angles / (2 * np.pi))
+    return angles - 2 * np.pi * np.rint(angles / (2 * np.pi))
 
 
 class TrajectoryController:
@@ -36,11 +38,11 @@ class TrajectoryController:
             (len(times), 0),
         ):
             return "a point's arrays do not match its joints"
-        if np.any(np.diff(times) <= 0):
+        if any(later <= earlier for earlier, later in pairwise(times)):
             return "its times do not increase"
         if start_ns + times[-1] < now_ns:
             return "it ends in the past"
-        if self._distro != "humble" and np.any(np.abs(trajectory.velocities[-1]) > 1e-7):
+        if self._distro != "humble" and (abs(trajectory.velocities[-1]) > 1e-7).any():
             return "it ends with a velocity"
         return ""
 
@@ -54,15 +56,15 @@ class TrajectoryController:
             points = points + (self._kinematics.nearest_turn(points[0], joints) - points[0])
         times = np.array([0, *trajectory.times_ns]) / 1e9
         times[0] = min(0.0, times[1] - 1e-9)  # a point at time zero is a jump
-        points = np.vstack([joints, points])
-        spans = np.diff(times)[:, None]
-        slopes = np.diff(points, axis=0) / spans
+        points = np.concatenate([joints[None], points])
+        spans = (times[1:] - times[:-1])[:, None]
+        slopes = (points[1:] - points[:-1]) / spans
         terms = [slopes]
         if trajectory.velocities.size:  # SciPy's own Hermite spline raises on a NaN
-            ends = np.vstack([speeds, trajectory.velocities[:, order]])
+            ends = np.concatenate([speeds[None], trajectory.velocities[:, order]])
             bend = (ends[:-1] + ends[1:] - 2 * slopes) / spans
             terms = [bend / spans, (slopes - ends[:-1]) / spans - bend, ends[:-1]]
-        self._spline = PPoly(np.array([*terms, points[:-1]]), times)
+        self._spline = PPoly.construct_fast(np.array([*terms, points[:-1]]), times)
         self._final, self._start_ns, self._length_s = points[-1], start_ns, times[-1]
 
     def sample(self, times_ns: Array) -> tuple[Array, Array]:
@@ -71,5 +73,5 @@ class TrajectoryController:
         if self._spline is None:
             positions = np.tile(self._final, (len(times), 1))
             return positions, np.zeros_like(positions)
-        clipped = np.clip(times, 0, self._length_s)
+        clipped = times.clip(0, self._length_s)
         return self._spline(clipped), self._spline(clipped, 1) * (clipped == times)[:, None]

@@ -19,6 +19,7 @@ _INERTIA = np.array([0.3, 0.3, 0.5, 10.0, 6.0, 6.0])
 _RIGIDITY = np.array([0.0, 0.0, 0.0, 0.2, 0.3, 0.3])
 """Priors, in points' worth, on shift (2), turn, scale and shear (2): against change, and against
 departure from the reference's shape."""
+_PRIORS = np.diag(_INERTIA + _RIGIDITY)
 _INNER_WORTH = 0.2
 """The weight of an inner edge. On a solid that turns these slide across it, unlike its outline."""
 _SPILL_COST = 0.7
@@ -82,9 +83,9 @@ class Edges:
             errors = offsets - moved
             chances = self._explain(errors, weights, sigma)
             # Cover can only move an outline inwards.
-            shares = chances * self._worth * (1 - covered * np.clip(0.6 - 0.6 * errors, 0.5, 0.97))
+            shares = chances * self._worth * (1 - covered * (0.6 - 0.6 * errors).clip(0.5, 0.97))
             matched = shares.sum(1)
-            normal = (self._jacobian.T * matched) @ self._jacobian + np.diag(_INERTIA + _RIGIDITY)
+            normal = (self._jacobian.T * matched) @ self._jacobian + _PRIORS
             step = np.linalg.solve(normal, (shares * offsets).sum(1) @ self._jacobian + pull)
             moved = (self._jacobian @ step).astype(np.float32)[:, None]
         turn, scale, stretch, shear = step[2:] / self._radius_px
