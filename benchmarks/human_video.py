@@ -22,9 +22,9 @@ from benchmarks.commands import rl_robot
 from rl_robot.config.compose import compose
 from rl_robot.config.schema import WorldDraw
 from rl_robot.data.formats.keypoints import COLUMNS, CSV
-from rl_robot.sim.person import Person
 from rl_robot.vision.video import write_video
 from rl_robot.workflows import simulation
+from tests.sim.person import Person
 
 VIDEO_HZ, KEYPOINT_HZ = 24, 60
 SIZE = "sim.image_size=[640,480]"

@@ -17,12 +17,12 @@ from rl_robot.control.local import LocalHardware
 from rl_robot.control.rollout import run_episode
 from rl_robot.data.formats.keypoints import COLUMNS
 from rl_robot.policies.replay import Playback
-from rl_robot.sim.person import Person
 from rl_robot.sim.scene import nominal_calibration, true_camera_pose
 from rl_robot.sim.world import World
 from rl_robot.vision.video import write_video
 from rl_robot.workflows import prepare
 from rl_robot.workflows.demos import load_demonstration
+from tests.sim.person import Person
 
 RATE_HZ = 8
 CAMERA = nominal_calibration([320, 240])
