@@ -12,7 +12,7 @@ from rl_robot.config.errors import UserError
 from rl_robot.config.schema import HumanConfig
 from rl_robot.data.demonstration import Demonstration
 from rl_robot.data.episode import Episode
-from rl_robot.workflows.filming import with_reward_demo
+from rl_robot.workflows.reward_demo import with_reward_demo
 from tests.data.demonstrations import push, settings
 
 FINE = 2

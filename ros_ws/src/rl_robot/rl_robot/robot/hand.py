@@ -1,10 +1,9 @@
 """From a person's hand to the gripper. Its fingers go where the thumb and fingertips went."""
 
-from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
-from scipy.ndimage import find_objects, gaussian_filter1d, label, median_filter
+from scipy.ndimage import gaussian_filter1d, median_filter
 from scipy.spatial.transform import Rotation
 
 from rl_robot.config.errors import UserError
@@ -14,6 +13,7 @@ from rl_robot.data.travel import interpolate
 from rl_robot.data.types import Array
 from rl_robot.robot.kinematics import Kinematics
 from rl_robot.robot.preview import TOLERANCE_M, UNREACHED_M
+from rl_robot.robot.recording import stretches
 from rl_robot.robot.workspace import Workspace
 
 RATE_HZ = 20
@@ -83,8 +83,8 @@ class Hand:
         """A tracker that loses the hand may repeat its last reading, and then jump."""
         seen = np.asarray(np.isfinite(points).all(axis=1))
         step_m = np.linalg.norm(np.diff(points, axis=0, prepend=np.inf), axis=1)
-        for frozen in _stretches(step_m == 0):
-            seen[frozen] = not step_m[frozen.stop : frozen.stop + 1].sum() > JUMP_M
+        for first, last in stretches(step_m == 0):
+            seen[first : last + 1] = not step_m[last + 1 : last + 2].sum() > JUMP_M
         if seen.sum() < 2:
             raise UserError(f"the {name} keypoint is missing throughout")
         self._seen_s[name] = times = times[seen]
@@ -120,7 +120,7 @@ def imitate(hand: Hand, moving: Array, config: Config) -> tuple[Array, dict[str,
     kept = np.all((low + TOLERANCE_M < poses[:, :3]) & (poses[:, :3] < high - TOLERANCE_M), axis=1)
     kept &= np.linalg.norm(tips - contact, axis=1) < NEAR_M
     kept[first : last + 1] = True
-    shown = next(rows for rows in _stretches(kept) if rows.stop > first)
+    shown = next(slice(begin, end + 1) for begin, end in stretches(kept) if end >= first)
     hand.check_seen(*hand.time_s[shown][[0, -1]])
 
     goals, held = _goals(hand, moving)
@@ -169,11 +169,11 @@ def _goals(hand: Hand, moving: Array) -> tuple[Array, float]:
         return int(rows[speed[rows].argmin()])
 
     goals = np.ones(len(moving))
-    for stretch in _stretches(width_m < RELEASE_M):
-        rows = np.arange(stretch.start, stretch.stop)
+    for first, last in stretches(width_m < RELEASE_M):
+        rows = np.arange(first, last + 1)
         rows = rows[np.maximum.accumulate(width_m[rows] < PINCH_M)]
         if moving[rows].any():
-            goals[stillest(rows) : None if stretch.stop == len(goals) else stillest(rows[::-1])] = 0
+            goals[stillest(rows) : None if last == len(goals) - 1 else stillest(rows[::-1])] = 0
     return goals, held
 
 
@@ -196,7 +196,3 @@ def _lead_in(start: Array, pose: Array) -> Array:
     ]
     poses = np.concatenate(lines)
     return np.c_[poses[:, :3], Rotation.from_quat(poses[:, 3:]).as_quat()]
-
-
-def _stretches(marked: Array) -> Iterator[slice]:
-    return (found[0] for found in find_objects(label(marked)[0]))
