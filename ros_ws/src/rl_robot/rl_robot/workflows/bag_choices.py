@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache, reduce
 from pathlib import Path
 from typing import Any
@@ -115,6 +116,15 @@ class Choices:
         stored = _overlaid(json.loads(stored_json), {"robot": {"driver": "sim"}})
         words = [word for word in self._words if word != "robot=kinova"]
         return compose([*["task=own"] * ("task" not in stored), *words], stored)
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Says which bag a refusal is about."""
+    try:
+        yield
+    except UserError as error:
+        raise UserError(f"{path}: {error}") from error
 
 
 def digest(*parts: bytes | Array) -> str:

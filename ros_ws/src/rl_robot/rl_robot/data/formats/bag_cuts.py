@@ -24,7 +24,7 @@ def cut_at_gaps(streams: Streams, period_ns: int, after_ns: float = -math.inf) -
     while True:
         yield from _cuts(_unmarked_rows(streams, period_ns, after_ns), None)
         after_ns = -math.inf
-        if not streams.restart():
+        if not streams.window.restart():
             return
 
 
@@ -32,13 +32,12 @@ def cut_at_markers(
     streams: Streams, period_ns: int, markers: Iterable[Marker], *, damaged: bool
 ) -> Iterator[Cut]:
     """Of a `damaged` bag, what follows the last marker is kept too."""
-    end_ns = -math.inf
+    window, end_ns = streams.window, -math.inf
     for marker in markers:
-        stamps_ns = marker.stamps_ns
         stale = marker.start_ns < end_ns  # the simulator was restarted, and its clock with it
-        while (stale or not streams.holds(marker.start_ns)) and streams.restart(marker.received_ns):
+        while (stale or not window.holds(marker.start_ns)) and window.restart(marker.received_ns):
             stale = False
-        end_ns = int(stamps_ns[-1])
+        end_ns = int(marker.stamps_ns[-1])
         if marker.meta["outcome"] != DISCARDED:
             yield from _cuts(_marked_rows(streams, period_ns, marker), marker)
     if damaged:
@@ -67,7 +66,7 @@ def _marked_rows(streams: Streams, period_ns: int, marker: Marker) -> Iterator[R
     last_ns = marker.start_ns
     for stamp_ns, lag_s in zip(times_ns.tolist(), lags_s.tolist(), strict=True):
         row = streams.row(stamp_ns, period_ns, stamp_ns + round(lag_s * NS_PER_S))
-        if streams.lost_between(last_ns, stamp_ns):
+        if streams.window.lost_between(last_ns, stamp_ns):
             yield None
         yield row
         last_ns = stamp_ns
@@ -75,11 +74,13 @@ def _marked_rows(streams: Streams, period_ns: int, marker: Marker) -> Iterator[R
 
 def _unmarked_rows(streams: Streams, period_ns: int, after_ns: float) -> Iterator[Row | None]:
     """A stretch that is too long to serve as a demonstration is split."""
-    while (start_ns := streams.reach(after_ns)) is not None:
+    while (start_ns := streams.window.reach(after_ns)) is not None:
         for step in range(MAX_STEPS + 1):
             stamp_ns = start_ns + step * period_ns
             row = streams.row(stamp_ns, period_ns)
-            if row is None or (step and streams.lost_between(stamp_ns - period_ns, stamp_ns)):
+            if row is None or (
+                step and streams.window.lost_between(stamp_ns - period_ns, stamp_ns)
+            ):
                 break
             yield row
         yield None
