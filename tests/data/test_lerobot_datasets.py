@@ -94,6 +94,10 @@ def test_a_frame_pairs_a_state_with_the_action_taken_in_it(tmp_path):
         np.testing.assert_allclose(table[column], rows, atol=1e-6)
         for name, measure in (("std", np.std), ("mean", np.mean), ("q50", np.median)):
             np.testing.assert_allclose(stats[column][name], measure(rows, axis=0), atol=1e-6)
+    values = np.concatenate([20 * np.arange(episode.steps + 1) for episode in episodes]) / 255
+    for name, measure in (("std", np.std), ("mean", np.mean), ("q50", np.median)):
+        seen = stats["observation.images.tracked"][name]
+        np.testing.assert_allclose(seen, np.full((3, 1, 1), measure(values)), atol=0.02)
     assert (sum(table["next.done"]), sum(table["next.truncated"])) == (2, 1)
 
 

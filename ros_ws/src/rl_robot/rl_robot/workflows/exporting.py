@@ -19,7 +19,7 @@ from rl_robot.data.episode import NOT_ROWS, REQUIRED, Episode
 from rl_robot.data.files import reading, sync, writing
 from rl_robot.data.formats import mpc_train
 from rl_robot.data.formats.base import settings_from
-from rl_robot.data.formats.lerobot import TRACKED
+from rl_robot.data.formats.lerobot_files import TRACKED
 from rl_robot.data.types import NS_PER_S
 from rl_robot.runs.folder import RunFolder
 from rl_robot.workflows.importing import check_values, episodes_in

@@ -11,7 +11,16 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from rl_robot.data.episode import Episode, pack
-from rl_robot.data.formats.lerobot import CAMERA, COLUMNS, EDGE, INFO, OTHER, REST, RESULTS, VERSION
+from rl_robot.data.formats.lerobot_files import (
+    CAMERA,
+    COLUMNS,
+    EDGE,
+    INFO,
+    OTHER,
+    REST,
+    RESULTS,
+    VERSION,
+)
 from rl_robot.data.types import Array, Image
 
 FILES_A_CHUNK = 1000
@@ -19,7 +28,7 @@ FILE_MB = 100
 FILE = "chunk-{chunk_index:03d}/file-{file_index:03d}"
 DATA_PATH, VIDEO_PATH = f"data/{FILE}.parquet", f"videos/{{video_key}}/{FILE}.mp4"
 SAMPLED_ROWS = 20_000
-"""About so many frames, drawn at random, give the quantiles."""
+"""About so many frames, or pixels of a camera, drawn at random, give the quantiles."""
 QUANTILES = (0.01, 0.1, 0.5, 0.9, 0.99)
 PIXELS_A_SIDE = 12
 _TASK_INDEX = {
@@ -44,7 +53,7 @@ class Writer:
 
     def __init__(self, root: Path, fps: int, keys: Collection[str], frames: int) -> None:
         self._root, self._fps, self._keys = root, fps, keys
-        self._stride = math.ceil(frames / SAMPLED_ROWS)
+        self._share = SAMPLED_ROWS / frames
         self._features: dict[str, dict[str, Any]] = {}
         self._stats: dict[str, _Statistics] = {}
         self._tasks: dict[str, int] = {}
@@ -61,16 +70,17 @@ class Writer:
 
     def note_video(self, camera: str, images: Iterable[Image]) -> int:
         """Describes that video from its frames, and counts them."""
-        key, count = CAMERA + camera, 0
-        statistics = self._stats.setdefault(key, _Statistics(self._stride, (3, 1, 1)))
+        key, pixels = CAMERA + camera, []
         for image in images:
             height, width = image.shape[:2]
             feature = self._features.get(key) or _video_feature(height, width, self._fps)
             if self._features.setdefault(key, feature)["shape"] != [height, width, 3]:
                 raise ValueError(f"it is {width}x{height}, unlike the camera's other videos")
             step = math.ceil(max(height, width) / PIXELS_A_SIDE)
-            statistics.add(image[::step, ::step].reshape(-1, 3) / 255, 1)
-            count += 1
+            pixels.append(image[::step, ::step].flatten())
+        count, share = len(pixels), self._share / (pixels[0].size // 3)
+        statistics = self._stats.setdefault(key, _Statistics(share, (3, 1, 1)))
+        statistics.add(np.reshape(pixels, (-1, 3)) / 255, count)
         place = {
             **_at(len(self._records)),
             "from_timestamp": 0.0,
@@ -150,7 +160,7 @@ class Writer:
         width = rows.shape[1]
         feature = {"dtype": rows.dtype.name, "shape": [width], "names": None}
         self._features.setdefault(key, feature)
-        self._stats.setdefault(key, _Statistics(self._stride, (width,))).add(rows, len(rows))
+        self._stats.setdefault(key, _Statistics(self._share, (width,))).add(rows, len(rows))
         values = pa.array(rows.ravel())
         return values if width == 1 else pa.FixedSizeListArray.from_arrays(values, width)
 
@@ -173,8 +183,8 @@ class Writer:
 class _Statistics:
     """Of each column, in flat memory. Sums are about the first row, to keep their precision."""
 
-    def __init__(self, stride: int, shape: tuple[int, ...]) -> None:
-        self._stride, self._shape = stride, shape
+    def __init__(self, share: float, shape: tuple[int, ...]) -> None:
+        self._share, self._shape = share, shape
         self._rng = np.random.default_rng(0)
         self._frames = self._rows = 0
         self._sample: list[Array] = []
@@ -189,7 +199,7 @@ class _Statistics:
         self._sums = self._sums + np.array([offsets.sum(axis=0), (offsets**2).sum(axis=0)])
         self._low = np.minimum(self._low, rows.min(axis=0))
         self._high = np.maximum(self._high, rows.max(axis=0))
-        self._sample.append(rows[self._rng.random(len(rows)) * self._stride < 1])
+        self._sample.append(rows[self._rng.random(len(rows)) < self._share])
         self._frames, self._rows = self._frames + frames, self._rows + len(rows)
 
     def summary(self) -> Mapping[str, Any]:
