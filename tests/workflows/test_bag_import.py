@@ -1,3 +1,4 @@
+import shutil
 import sqlite3
 import tracemalloc
 from contextlib import closing
@@ -178,6 +179,35 @@ def test_no_transition_spans_a_damaged_file_however_short(load, tmp_path, caplog
     (split / "split_1.db3").write_bytes(b"damage" * 1000)
     assert spans(load(split)) == [(0, 1), (1.1, 2)]
     assert "split_1.db3" in caplog.text
+
+
+def test_no_motion_is_added_twice_as_a_bag_grows(load, tmp_path):
+    def grown(*stretches):
+        shutil.rmtree(tmp_path / "monday", ignore_errors=True)
+        return write_bag(tmp_path / "monday", [m for s in stretches for m in session(*s, 20, 0)])
+
+    load(grown((0, 1)))
+    assert spans(load(grown((0, 1), (3, 4)))) == [(0, 1), (3, 4)]
+    before, bag = contents(tmp_path / "data"), grown((0, 1), (3, 5))
+    for source in (bag, session(3.55, 6, 20, 0)):
+        with pytest.raises(UserError, match=r"000001\.npz has part of \S+ already"):
+            load(source)
+    assert contents(tmp_path / "data") == before
+    with pytest.raises(UserError, match="and monday hold the same motion"):
+        import_sources([bag, load.bag], tmp_path / "both", [], quiet)
+    load.dataset.path(1).unlink()
+    assert spans(load(bag)) == [(0, 1), (3, 5)]
+    other_arm = [joints(t / 10, ARM, bags.HOME + 0.1) for t in range(30, 40)]
+    assert spans(load(other_arm)) == [(0, 1), (3, 5), (3, 3.9)]
+
+
+def test_an_unreadable_command_or_gripper_reading_makes_no_gap(load):
+    times = np.arange(11) / 10
+    fingers = [joints(t, [GRIPPER], [0.4] if t < 0.5 else [], "/gripper") for t in times]
+    short = bags.command(0.2, np.zeros(3), 1)
+    (episode,) = load([*(joints(t, ARM) for t in times), *fingers, short])
+    assert episode.steps == 10 and np.allclose(episode["gripper"], 0.5)
+    assert np.array_equal(episode["action"], episode["observation"][:, :8])
 
 
 def test_markers_cut_the_bag_and_carry_the_operators_verdicts(load, tmp_path):

@@ -14,6 +14,7 @@ from rl_robot.config.errors import UserError
 from rl_robot.data.dataset import Dataset
 from rl_robot.data.episode import REQUIRED, Episode
 from rl_robot.data.files import sync, write_atomically, writing
+from rl_robot.data.formats.bag_overlap import Span, may_overlap, move_alike, span_of
 
 
 class Entry(NamedTuple):
@@ -24,6 +25,7 @@ class Entry(NamedTuple):
     digest: str
     task: str
     widths: str
+    span: Span | None
 
 
 class Staging:
@@ -51,8 +53,7 @@ class Staging:
         for path in self._dataset.paths():
             entry = known.get(path.name)
             if entry is None or entry[:2] != _stamp(path):
-                episode = Episode.load(path)
-                entry = Entry(*_stamp(path), *_describe(episode))
+                entry = _describe(Episode.load(path))
             self._note(path, entry)
 
     def add(self, episode: Episode, origin: Path) -> Path | None:
@@ -60,7 +61,8 @@ class Staging:
 
         Equal episodes within one `origin` are all kept, since each really happened.
         """
-        digest, task, widths = _describe(episode)
+        entry = _describe(episode)
+        digest, task, widths = entry.digest, entry.task, entry.widths
         if self._origin[0] != origin:
             self._origin = (origin, Counter())
         self._origin[1][digest] += 1
@@ -72,10 +74,12 @@ class Staging:
                 f"{origin} has {widths}, and {others} {self._widths[task]}; "
                 "import it to another folder, or as another task"
             )
+        if entry.span and episode.meta["bag"] == origin.name:
+            self._check_not_recut(episode, entry.span, origin)
         path = self._staged.path(self._next)
         with writing(self._dataset.path(self._next)):
             path.write_bytes(episode.with_meta(index=self._next).to_bytes())
-        self._note(path, Entry(*_stamp(path), digest, task, widths))
+        self._note(path, entry)
         return path
 
     def commit(self) -> None:
@@ -111,8 +115,28 @@ class Staging:
             if self._staged.root.exists():
                 shutil.rmtree(self._staged.root)
 
+    def _check_not_recut(self, episode: Episode, span: Span, bag: Path) -> None:
+        """A bag that has grown or been repaired gives other episodes of the same motion."""
+        for name, held in self.entries.items():
+            if not (held.span and may_overlap(span, held.span)) or held.digest in self._origin[1]:
+                continue
+            stored, staged = (
+                each.path(0).with_name(name) for each in (self._dataset, self._staged)
+            )
+            if not move_alike(episode, Episode.load(staged if staged.exists() else stored)):
+                continue
+            if staged.exists():
+                raise UserError(
+                    f"{bag} and {held.span[0]} hold the same motion; import one of them"
+                )
+            raise UserError(
+                f"{stored} has part of {bag} already, cut as the bag was then; "
+                "delete that file to take the bag as it is now, or import it to a new folder"
+            )
+
     def _note(self, path: Path, entry: Entry) -> None:
-        self.entries[path.name] = entry
+        size, modified_ns = _stamp(path)
+        self.entries[path.name] = entry._replace(size=size, modified_ns=modified_ns)
         self._copies[entry.digest] += 1
         self._widths.setdefault(entry.task, entry.widths)
         if path.stem.isdecimal():
@@ -124,7 +148,7 @@ def _stamp(path: Path) -> tuple[int, int]:
     return status.st_size, status.st_mtime_ns
 
 
-def _describe(episode: Episode) -> tuple[str, str, str]:
+def _describe(episode: Episode) -> Entry:
     """The digest is of single-precision values, which every format can carry."""
     digest = hashlib.sha256()
     for key in REQUIRED:
@@ -132,4 +156,5 @@ def _describe(episode: Episode) -> tuple[str, str, str]:
         digest.update(np.ascontiguousarray(episode[key], None if is_image else np.float32).data)
     observation, action = ("x".join(map(str, episode[key].shape[1:])) for key in REQUIRED[:2])
     widths = f"observations of width {observation or 1} and actions of width {action or 1}"
-    return digest.hexdigest()[:32], str(episode.meta.get("task") or ""), widths
+    task = str(episode.meta.get("task") or "")
+    return Entry(0, 0, digest.hexdigest()[:32], task, widths, span_of(episode))
