@@ -23,14 +23,15 @@ from rl_robot.data.dataset import Dataset
 from rl_robot.data.episode import Episode
 from rl_robot.data.replay import Batch
 from rl_robot.data.sampler import Coding
-from rl_robot.learners.bc import Spaces
+from rl_robot.learners.bc import Shapes
 from rl_robot.policies.bundle import Bundle
 from rl_robot.policies.network import make_network, network_weights
 from rl_robot.runs.folder import RunFolder
 from rl_robot.workflows.environments import Gym
 from rl_robot.workflows.method import Context
 from rl_robot.workflows.method_job import method_config
-from rl_robot.workflows.method_run import make_method, tested, train_method
+from rl_robot.workflows.method_run import make_method, train_method
+from rl_robot.workflows.method_trials import tested
 from rl_robot.workflows.rollouts import play
 
 METHODS = ("bc", "iql")
@@ -80,7 +81,7 @@ def settings(method, root, hidden, seed, *words):
 def with_their_weights(config, theirs):
     network = partial(make_network, "mlp", config.offline.hidden, 0)
     sizes = theirs["features"].shape[1], theirs["action"].shape[1]
-    learner = build(config.method, Spaces(*sizes, network, torch.device("cpu")))
+    learner = build(config.method, Shapes(*sizes, network, torch.device("cpu")))
     learner.nets.load_state_dict({k: torch.tensor(theirs[k]) for k in learner.nets.state_dict()})
     return learner
 

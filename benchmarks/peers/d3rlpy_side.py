@@ -50,7 +50,7 @@ def run(method, table, hidden, steps, seed, out):
         result["actor_loss"] = impl.compute_loss(batch.observations, batch.actions).loss
     else:
         result |= [*layers("actor", nets.policy), *layers("value", nets.value_func)]
-        result |= [*layers("critic", *nets.q_funcs), *layers("target", *nets.targ_q_funcs)]
+        result |= [*layers("critic", *nets.q_funcs), *layers("target.net", *nets.targ_q_funcs)]
         critics = impl.compute_critic_loss(batch, impl.compute_target(batch))
         actor = impl.compute_actor_loss(batch, nets.policy(batch.observations))
         result |= {"critic_loss": critics.q_loss, "value_loss": critics.v_loss}

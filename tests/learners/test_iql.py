@@ -5,16 +5,16 @@ import pytest
 import torch
 
 from rl_robot.data.replay import Batch
-from rl_robot.learners.bc import BehaviourCloning, Spaces
+from rl_robot.learners.bc import BehaviourCloning, Shapes
 from rl_robot.learners.iql import ImplicitQ
 from rl_robot.policies.network import make_network
 
-SPACES = Spaces(2, 1, partial(make_network, "mlp", [32], 0), torch.device("cpu"))
+SHAPES = Shapes(2, 1, partial(make_network, "mlp", [32], 0), torch.device("cpu"))
 
 
 def test_the_losses_are_the_papers_and_only_the_critics_see_clipped_actions():
     torch.manual_seed(0)
-    learner = ImplicitQ(SPACES, 1e-3, 0.005, 0.7, 3.0, 1.2)
+    learner = ImplicitQ(SHAPES, 1e-3, 0.005, 0.7, 3.0, 1.2)
     nets, (state, following), action = learner.nets, torch.randn(2, 64, 2), 2 * torch.randn(64, 1)
     reward, discount = torch.randn(64), 0.99 * (torch.rand(64) < 0.7)
     pair = torch.cat([state, action.clip(-1, 1)], 1)
@@ -35,8 +35,8 @@ def test_bc_takes_the_mean_action_and_iql_the_rewarded_one():
     state = np.zeros((32, 2), np.float32)
     batch = Batch(state, action, np.float32(action[:, 0] > 0), state[:, 0], state)
     learners = {
-        0.0: BehaviourCloning(SPACES, 0.01),
-        0.55: ImplicitQ(SPACES, 0.01, 0.1, 0.7, 3, 100),
+        0.0: BehaviourCloning(SHAPES, 0.01),
+        0.55: ImplicitQ(SHAPES, 0.01, 0.1, 0.7, 3, 100),
     }
     for expected, learner in learners.items():
         for _ in range(200):

@@ -46,6 +46,13 @@ def test_a_setting_that_would_be_ignored_is_refused(tmp_path, words):
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.parametrize("method", ["ppo", "smm"])
+def test_the_family_is_refused_where_no_data_names_its_tasks(tmp_path, method):
+    with pytest.raises(UserError, match="only for bc and iql"):
+        rl_robot("pretrain", f"method={method}", "env=family", f"run_dir={tmp_path / 'run'}")
+    assert not (tmp_path / "run").exists()
+
+
 def test_collect_counts_no_steps(run, tmp_path):
     with pytest.raises(UserError, match="steps=5 means nothing"):
         rl_robot("collect", run, "steps=5", "--to", tmp_path)
@@ -61,7 +68,7 @@ def test_slips_with_a_finished_run_change_nothing(run, tmp_path):
         (("offline", here), "is a run of 'pretrain'"),
         (("pretrain", here, f"fork_from={run}"), "fork_from=null"),
         (("pretrain", there, f"fork_from={run}/policy/policy.json"), "neither a run nor"),
-        (("pretrain", there, f"fork_from={run}", "method=diayn"), "does not fit"),
+        (("pretrain", there, f"fork_from={run}", "method=diayn"), "another method's"),
     ):
         with pytest.raises(UserError, match=cause):
             rl_robot(*words)

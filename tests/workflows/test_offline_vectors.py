@@ -14,6 +14,8 @@ from rl_robot.data.dataset import Dataset
 from rl_robot.data.episode import Episode
 from rl_robot.data.layout import has_layout
 from rl_robot.data.sampler import Sampler
+from rl_robot.policies.agent import load_agent
+from rl_robot.policies.bundle import Bundle
 from rl_robot.runs.metrics import read_metrics
 from rl_robot.workflows import lessons
 from rl_robot.workflows.environments import Family, Gym
@@ -67,6 +69,23 @@ def test_resuming_twice_equals_an_unbroken_run_even_without_the_data(tmp_path):
     }.items():
         with pytest.raises(UserError, match=cause):
             rl_robot(*words)
+
+
+@pytest.mark.parametrize("method", ["bc", "iql"])
+def test_a_fork_onto_data_of_another_scale_begins_by_acting_as_its_parent(
+    tmp_path, method, monkeypatch
+):
+    monkeypatch.setattr("rl_robot.workflows.method_run.report", lambda *_: "")
+    parent, fork = tmp_path / "parent", tmp_path / "fork"
+    for episode in Dataset(data := dataset(tmp_path / "data")):
+        scaled = {key: 5 * episode[key] + 3 for key in ("observation", "action")}
+        Dataset(tmp_path / "other").commit(episode.with_arrays(**scaled))
+    offline(data, parent, f"method={method}", "steps=2")
+    offline(tmp_path / "other", fork, f"fork_from={parent}", "method.lr=1e-12", "steps=1")
+    rl_robot("offline", f"run_dir={fork}", "steps=2")
+    networks = (load_agent(Bundle.load(run / "policy").weights) for run in (parent, fork))
+    before, after = (network.act(episode["observation"])["action"] for network in networks)
+    np.testing.assert_allclose(after, before, atol=1e-6)
 
 
 @pytest.mark.parametrize("name", ["buffer", "data.hdf5"])

@@ -114,6 +114,8 @@ def test_data_with_no_success_gives_a_planner_that_holds_still(tmp_path, caplog)
     planner = load_agent(Bundle.load(tmp_path / "run" / "policy").weights)
     planner.begin([Ask(0)])
     assert planner.act(np.zeros((1, 1), np.float32))["held"].all()
+    with pytest.raises(UserError, match="has no simulator; name its environment"):
+        rl_robot("eval", tmp_path / "run")
 
 
 @pytest.mark.parametrize(

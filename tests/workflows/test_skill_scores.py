@@ -1,6 +1,7 @@
 import pytest
 
-from rl_robot.workflows.skill_scores import Score, choose
+from rl_robot.workflows.skill_scores import choose
+from rl_robot.workflows.tally import Score
 
 
 @pytest.mark.parametrize(("scale", "offset"), [(1, 0), (1e-3, -100), (50, 1000)])

@@ -16,7 +16,7 @@ from rl_robot.policies.bundle import Bundle
 from rl_robot.runs.checkpoints import load_checkpoint
 from rl_robot.runs.metrics import read_metrics
 from rl_robot.vision.video import read_frames
-from rl_robot.workflows import imagining, method_run, world_model
+from rl_robot.workflows import imagining, method_loop, method_run, world_model
 from rl_robot.workflows.world_model import WorldModelMethod
 from tests.data.foreign import exorl
 from tests.workflows.offline_runs import rl_robot
@@ -92,10 +92,10 @@ def test_a_run_killed_while_saving_resumes_to_equal_an_unbroken_one(
 
 
 def test_weights_are_saved_at_intervals_and_not_at_every_update(play, tmp_path, monkeypatch):
-    save, steps = method_run.save_checkpoint, []
+    save, steps = method_loop.save_checkpoint, []
     monkeypatch.setattr(WorldModelMethod, "checkpoint_every", 4)
     monkeypatch.setattr(
-        method_run, "save_checkpoint", lambda p, s: (steps.append(s["step"]), save(p, s))
+        method_loop, "save_checkpoint", lambda p, s: (steps.append(s["step"]), save(p, s))
     )
     offline(play, tmp_path, "steps=9", "method.resample=false")
     assert steps == [4, 8, 9]

@@ -75,9 +75,9 @@ def convert(
     episodes: Iterable[Rows],
     notes: Mapping[str, Any],
     *,
-    phases: int,
-    n_step: int,
-    discount: float,
+    phases: int = 1,
+    n_step: int = 1,
+    discount: float = 1.0,
 ) -> None:
     """Streams episodes into one table, whose row holds a state and the transition that leaves it.
 
@@ -141,7 +141,7 @@ class Sampler:
                 lengths, parts = index["lengths"], index["parts"]
                 self.coding = Coding(*(index[name] for name in Coding._fields))
                 self.notes: dict[str, Any] = json.loads(str(index["notes"]))
-            self.shape = tuple(self.notes.get("shape", self.coding.mean.shape))
+            self.shape = tuple(self.notes["shape"])
             self._path = folder / ROWS
             self._map(lengths, parts)
         except Exception as error:  # damage surfaces from zipfile, mmap and numpy in many types

@@ -5,6 +5,9 @@ from typing import NamedTuple, Protocol
 
 from rl_robot.data.types import Array
 
+SIDE_PX = 64
+"""An observation that is a picture is this wide and high."""
+
 
 class Step(NamedTuple):
     observation: Array

@@ -1,26 +1,24 @@
 """A deterministic actor and two critics, in the manner of TD3: for residuals and for skills."""
 
-import copy
 import math
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from rl_robot.data.replay import Replay
 from rl_robot.learners.base import Experience, Problem
 from rl_robot.learners.offset_search import OffsetSearch
 from rl_robot.nets.mlp import Mlp
-from rl_robot.nets.step import Adam, Follower, Graphed
+from rl_robot.nets.step import Adam, Graphed, Target
 from rl_robot.policies.residual import Actor
 
 REPLAY_EPISODES = 300
 
 
-class OffPolicy:
+class OffPolicy(nn.Module):
     """The networks and their updates. A subclass decides what they learn from, and when.
 
     An update takes rows of a `Batch`'s columns, and then noise for the critics and for the actor.
@@ -41,44 +39,39 @@ class OffPolicy:
         anchor: float = 0.0,
         successors: int = 0,
     ) -> None:
-        self._actor, self._anchor, self._successors = actor, anchor, successors
+        super().__init__()
+        self.actor, self._anchor, self._successors = actor, anchor, successors
         self._pessimistic, self._smoothing = pessimistic, smoothing
         features, axes = actor.weights[0].shape[1], actor.axes
-        self._critic = Mlp([features + axes, hidden, hidden, successors or 1], 2, layer_norm)
-        self._critic.to(actor.centre.device)
-        self._target = copy.deepcopy(self._critic).requires_grad_(False)
-        self._follow = Follower(self._target, self._critic, tau)
-        self._actor_adam = Adam(self._actor.parameters(), actor_lr)
-        self._critic_adam = Adam(self._critic.parameters(), critic_lr)
+        critic = Mlp([features + axes, hidden, hidden, successors or 1], 2, layer_norm)
+        self.critic, self.target = critic.to(actor.centre.device), Target(critic, tau)
+        self.actor_adam = Adam(actor.parameters(), actor_lr)
+        self.critic_adam = Adam(critic.parameters(), critic_lr)
         self._actor_step = Graphed(self._update_actor)
         self._critic_step = Graphed(self._update_critic)
         self._widths = [features, axes, 1, 1, features, axes, axes]
-        self._parts: dict[str, Any] = {
-            name: getattr(self, f"_{name}")
-            for name in ("actor", "critic", "target", "actor_adam", "critic_adam")
-        }
 
     def _update_critic(self, rows: Tensor) -> Tensor:
         features, action, reward, discount, following, noise, _ = rows.split(self._widths, 1)
-        self._follow()
+        self.target.follow()
         with torch.no_grad():
-            chosen = self._actor(following, noise if self._smoothing else None)
+            chosen = self.actor(following, noise if self._smoothing else None)
             target = reward.addcmul(
-                discount, self._pool(self._value(self._target, following, chosen))
+                discount, self._pool(self._value(self.target, following, chosen))
             )
-        value = self._value(self._critic, features, action)
-        return self._critic_adam.descend(functional.mse_loss(value, target.expand_as(value)))
+        value = self._value(self.critic, features, action)
+        return self.critic_adam.descend(functional.mse_loss(value, target.expand_as(value)))
 
     def _update_actor(self, rows: Tensor) -> Tensor:
         features, *_, noise = rows.split(self._widths, 1)
-        action = self._actor(features)
-        strayed = torch.linalg.vector_norm(action - self._actor.centre, dim=-1, keepdim=True)
+        action = self.actor(features)
+        strayed = torch.linalg.vector_norm(action - self.actor.centre, dim=-1, keepdim=True)
         if self._smoothing:  # the gradient passes straight through the clip
             action = action + ((action + noise).clamp(-1, 1) - action).detach()
-        loss = self._anchor * strayed - self._pool(self._value(self._critic, features, action))
-        return self._actor_adam.descend(loss.mean())
+        loss = self._anchor * strayed - self._pool(self._value(self.critic, features, action))
+        return self.actor_adam.descend(loss.mean())
 
-    def _value(self, critic: Mlp, features: Tensor, action: Tensor) -> Tensor:
+    def _value(self, critic: Mlp | Target, features: Tensor, action: Tensor) -> Tensor:
         outputs = critic.forward(torch.cat([features, action], -1))
         if not self._successors:
             return outputs
@@ -88,14 +81,7 @@ class OffPolicy:
         return values.amin(0) if self._pessimistic else values.mean(0)
 
     def policy(self) -> Actor:
-        return self._actor
-
-    def state_dict(self) -> dict[str, Any]:
-        return {name: part.state_dict() for name, part in self._parts.items()}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        for name, part in self._parts.items():
-            part.load_state_dict(state[name])
+        return self.actor
 
 
 class ActorCritic(OffPolicy):
@@ -160,12 +146,12 @@ class ActorCritic(OffPolicy):
     def learn(self, rng: np.random.Generator) -> Mapping[str, float]:
         if not len(self._replay) or self._episodes < self._warm_up:
             return {}
-        searching = bool(self._actor.probing)
+        searching = bool(self.actor.probing)
         if searching:
             centre, probe = self._search.propose(rng)
-            self._actor.centre.copy_(torch.from_numpy(centre).float())
-            self._actor.probe.copy_(torch.from_numpy(probe).float())
-            self._actor.probing.fill_(not self._search.finished)
+            self.actor.centre.copy_(torch.from_numpy(centre).float())
+            self.actor.probe.copy_(torch.from_numpy(probe).float())
+            self.actor.probing.fill_(not self._search.finished)
         losses: dict[str, Tensor] = {}
         for index, rows in enumerate(self._batches(rng), start=1):
             losses["critic_loss"] = self._critic_step(rows)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -11,7 +11,7 @@ from rl_robot.data.replay import Batch
 from rl_robot.nets.step import Adam, Graphed
 
 
-class Spaces(NamedTuple):
+class Shapes(NamedTuple):
     """An offline learner's first argument. Actions run from -1 to 1, but noise may pass that."""
 
     features: int
@@ -21,19 +21,20 @@ class Spaces(NamedTuple):
     device: torch.device
 
 
-class OfflineLearner(ABC):
+class OfflineLearner(nn.Module, ABC):
     """One Adam step on the sum of some losses. The policy is the tanh of `nets["actor"]`."""
 
     needs_rewards = False
 
-    def __init__(self, spaces: Spaces, lr: float, **others: nn.Module) -> None:
+    def __init__(self, shapes: Shapes, lr: float, **others: nn.Module) -> None:
         if lr <= 0:
             raise ValueError("lr must be above 0")
-        actor = spaces.network(spaces.features, spaces.actions, 1)
-        self.nets = nn.ModuleDict({"actor": actor, **others}).to(spaces.device)
-        self._device = spaces.device
+        super().__init__()
+        actor = shapes.network(shapes.features, shapes.actions, 1)
+        self.nets = nn.ModuleDict({"actor": actor, **others}).to(shapes.device)
+        self._device = shapes.device
         trained = [parameter for parameter in self.nets.parameters() if parameter.requires_grad]
-        self._adam, self._step = Adam(trained, lr), Graphed(self._update)
+        self.adam, self._step = Adam(trained, lr), Graphed(self._update)
 
     @abstractmethod
     def losses(
@@ -44,19 +45,10 @@ class OfflineLearner(ABC):
         return self._step(*(torch.from_numpy(column).to(self._device) for column in batch))
 
     def _update(self, *columns: Tensor) -> dict[str, Tensor]:
-        losses = self.losses(*columns)
-        self._adam.descend(torch.stack(list(losses.values())).sum())
-        return {name: loss.detach() for name, loss in losses.items()}
+        return self.adam.descend_sum(self.losses(*columns))
 
     def policy(self) -> nn.Module:
         return self.nets["actor"]
-
-    def state_dict(self) -> dict[str, Any]:
-        return {"nets": self.nets.state_dict(), "adam": self._adam.state_dict()}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.nets.load_state_dict(state["nets"])
-        self._adam.load_state_dict(state["adam"])
 
 
 class BehaviourCloning(OfflineLearner):

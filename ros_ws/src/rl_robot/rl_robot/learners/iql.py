@@ -1,15 +1,16 @@
 """Implicit Q-learning (Kostrikov, Nair and Levine, 2021), which never values an untried action."""
 
-import copy
 import math
 
 import torch
 from torch import Tensor, nn
 
-from rl_robot.learners.bc import OfflineLearner, Spaces
-from rl_robot.nets.step import Follower
+from rl_robot.learners.bc import OfflineLearner, Shapes
+from rl_robot.nets.gaussian import bounded_log_std, surprise
+from rl_robot.nets.step import Target
 
 LOG_STD = (-5.0, 2.0)
+LOG_ROOT_2_PI = math.log(2 * math.pi) / 2
 
 
 class ImplicitQ(OfflineLearner):
@@ -22,7 +23,7 @@ class ImplicitQ(OfflineLearner):
 
     def __init__(
         self,
-        spaces: Spaces,
+        shapes: Shapes,
         lr: float,
         tau: float,
         expectile: float,
@@ -33,12 +34,11 @@ class ImplicitQ(OfflineLearner):
             raise ValueError("expectile and tau must lie between 0 and 1, and the others above 0")
         self._expectile = expectile
         self._temperature, self._max_weight = temperature, max_weight
-        critic = spaces.network(spaces.features + spaces.actions, 1, 2)
-        target = copy.deepcopy(critic).requires_grad_(False)
-        value = spaces.network(spaces.features, 1, 1)
-        self._spread = nn.ParameterList([torch.zeros(spaces.actions)])
-        super().__init__(spaces, lr, critic=critic, target=target, value=value, spread=self._spread)
-        self._follow = Follower(target, critic, tau)
+        critic = shapes.network(shapes.features + shapes.actions, 1, 2)
+        target, value = Target(critic, tau), shapes.network(shapes.features, 1, 1)
+        spread = nn.ParameterList([torch.zeros(shapes.actions)])
+        super().__init__(shapes, lr, critic=critic, target=target, value=value, spread=spread)
+        self._follow = target.follow
 
     def losses(
         self, features: Tensor, action: Tensor, reward: Tensor, discount: Tensor, following: Tensor
@@ -50,13 +50,15 @@ class ImplicitQ(OfflineLearner):
         advantage = smaller - nets["value"](features).flatten()
         side = torch.where(advantage < 0, 1 - self._expectile, self._expectile)
         weight = (self._temperature * advantage.detach()).exp().clamp(max=self._max_weight)
-        log_std = LOG_STD[0] + (LOG_STD[1] - LOG_STD[0]) * self._spread[0].sigmoid()
-        missed = (action - nets["actor"](features).squeeze(0).tanh()) * (-log_std).exp()
-        surprise = (missed.square() / 2 + (log_std + math.log(2 * math.pi) / 2)).sum(-1)
+        missed = action - nets["actor"](features).squeeze(0).tanh()
+        unlikely = (
+            surprise(missed, bounded_log_std(nets.get_parameter("spread.0"), *LOG_STD))
+            + LOG_ROOT_2_PI
+        )
         return {
             "critic_loss": (nets["critic"](pair).squeeze(-1) - wanted).square().mean(1).sum(),
             "value_loss": (side * advantage.square()).mean(),
-            "actor_loss": (weight * surprise).mean(),
+            "actor_loss": (weight * unlikely.sum(-1)).mean(),
         }
 
     def _update(self, *columns: Tensor) -> dict[str, Tensor]:

@@ -141,8 +141,7 @@ class Ppo(nn.Module):
                 break
         if not self._pixels:  # only now, so that the update began with the policy that acted
             self.seen.add(observations)
-            agent.mean.copy_(self.seen.mean)
-            agent.scale.copy_((self.seen.variance + MIN_VARIANCE).sqrt())
+            agent.standardise(self.seen.mean, (self.seen.variance + MIN_VARIANCE).sqrt())
         return {
             "kl": kl,
             "clipped": clipped,

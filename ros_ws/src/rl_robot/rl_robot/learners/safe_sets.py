@@ -1,8 +1,7 @@
 """The losses of a safe planner's five models, and the transitions that they learn from."""
 
-import copy
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -12,8 +11,9 @@ from torch.nn.functional import huber_loss, softplus
 
 from rl_robot.data.replay import Replay
 from rl_robot.data.types import Array
+from rl_robot.nets.gaussian import surprise
 from rl_robot.nets.mlp import Mlp
-from rl_robot.nets.step import Adam, Follower
+from rl_robot.nets.step import Adam, Target
 from rl_robot.policies.planner import Planner
 
 SAFE_DECAY = 0.9
@@ -82,16 +82,13 @@ class SafeSets(nn.Module):
     def __init__(self, planner: Planner, lr: float) -> None:
         super().__init__()
         self.planner, models = planner, planner.models
-        self.target = copy.deepcopy(models.safe).requires_grad_(False)
-        self._follow = Follower(self.target, models.safe, TAU)
-        self.adam = Adam(models.parameters(), lr)
+        self.target, self.adam = Target(models.safe, TAU), Adam(models.parameters(), lr)
 
-    def update(self, rows: Tensor, noise: Tensor) -> dict[str, Any]:
+    def update(self, rows: Tensor, noise: Tensor) -> dict[str, Tensor]:
         """(members, batch, columns) of `Memory.sample`, and (members, batch, S) of noise."""
-        losses = self.losses(rows, noise)
-        self.adam.descend(torch.stack(list(losses.values())).sum())
-        self._follow()
-        return {name: loss.detach() for name, loss in losses.items()}
+        losses = self.adam.descend_sum(self.losses(rows, noise))
+        self.target.follow()
+        return losses
 
     def losses(self, rows: Tensor, noise: Tensor) -> dict[str, Tensor]:
         planner, models, width = self.planner, self.planner.models, noise.shape[2]
@@ -101,7 +98,7 @@ class SafeSets(nn.Module):
         states, following = ((seen - planner.mean) / planner.scale for seen in (states, following))
         mean, log_std = models.step(states, actions)
         change, free = (following - states) / models.change, (1 - touching) * (1 - violated)
-        surprise = ((change - mean.detach()) * (-log_std).exp()).square() / 2 + log_std
+        unlikely = surprise(change - mean.detach(), log_std)
         missed = huber_loss(mean, change, reduction="none", delta=0.2) / 0.2
         astray = (states + ASTRAY * noise)[:, :: len(rows)]
         with torch.no_grad():
@@ -118,7 +115,7 @@ class SafeSets(nn.Module):
         value_loss = ((timed - nearness).square() * (nearness > 0)).mean()
         return {
             "sparsity_loss": SPARSITY * models.violation.weights[0].norm(dim=2).sum(1).mean(),
-            "dynamics_loss": (free * (missed + 0.1 * surprise)).mean(),
+            "dynamics_loss": (free * (missed + 0.1 * unlikely)).mean(),
             "violation_loss": cross_entropy(models.violating(foreseen), violated),
             "goal_loss": _doubting(models.goal, following, 1.0 * (nearer == 1), astray),
             "value_loss": value_loss + DOUBT * (hoped - planner.discount**steps).square().mean(),

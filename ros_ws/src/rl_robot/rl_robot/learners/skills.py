@@ -24,16 +24,14 @@ class SkillLearner(OffPolicy):
     def __init__(self, agent: Skilled, reward: Intrinsic, lr: float, tau: float) -> None:
         hidden, successors = agent.settings["hidden"], agent.settings["directions"]
         super().__init__(agent.actor, hidden, lr, lr, tau, successors=successors)
-        self._agent, self._reward = agent, reward
-        self._reward_adam = Adam(reward.parameters(), lr)
-        self._parts |= {"agent": agent, "reward": reward, "reward_adam": self._reward_adam}
+        self.agent, self.reward, self.reward_adam = agent, reward, Adam(reward.parameters(), lr)
 
     def update(self, batch: Batch, index: int, rng: np.random.Generator) -> dict[str, Tensor]:
         start, reached = self._read(batch.features), self._read(batch.following)
         action, discount = self._tensor(batch.action), self._tensor(batch.discount)[:, None]
-        reward, loss = self._reward.pay(reached, rng)
+        reward, loss = self.reward.pay(reached, rng)
         metrics = {"intrinsic_reward": reward.mean()}
-        metrics["intrinsic_loss"] = self._reward_adam.descend(loss)
+        metrics["intrinsic_loss"] = self.reward_adam.descend(loss)
         columns = [start.states, start.codes, action, (1 - discount) * reward[:, None], discount]
         no_noise = torch.zeros_like(action)
         rows = torch.cat([*columns, reached.states, reached.codes, no_noise, no_noise], 1)
@@ -45,17 +43,17 @@ class SkillLearner(OffPolicy):
     @torch.no_grad()
     def favour(self, recent: Batch) -> None:
         """Makes the agent's usual skill the one that the task's own rewards speak for."""
-        agent, rewards = self._agent, self._tensor(recent.reward)
-        code = self._reward.best_code(self._read(recent.following), rewards)
+        agent, rewards = self.agent, self._tensor(recent.reward)
+        code = self.reward.best_code(self._read(recent.following), rewards)
         if not self._successors:
             agent.usual.copy_(code.argmax())
         elif rewards.max() > rewards.min() and code.any():
             agent.codes[0] = code
 
     def _read(self, features: Array) -> Reached:
-        agent = self._agent
+        agent = self.agent
         observations, codes = self._tensor(features).tensor_split([len(agent.mean)], 1)
         return Reached(observations, (observations - agent.mean) / agent.scale, codes)
 
     def _tensor(self, array: Array) -> Tensor:
-        return torch.from_numpy(array).to(self._agent.mean.device)
+        return torch.from_numpy(array).to(self.agent.mean.device)

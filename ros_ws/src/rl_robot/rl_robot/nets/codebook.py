@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from rl_robot.nets.state_space import Head
+from rl_robot.nets.mlp import Head
 
 CODE, DECAY, SMOOTHING, COMMITMENT = 16, 0.99, 1e-5, 1e-4
 
@@ -43,9 +43,8 @@ class Codebook(nn.Module):
             self.sums.lerp_(chosen.t() @ encoded + SMOOTHING * self.codes, 1 - DECAY)
             self.counts.lerp_(counts + SMOOTHING, 1 - DECAY)
         decoded: Tensor = self.decoder(encoded + (quantised - encoded.detach()))
-        return (decoded - states).square().mean() + COMMITMENT * (
-            encoded - quantised
-        ).square().mean()
+        strayed = (encoded - quantised).square().mean()
+        return (decoded - states).square().mean() + COMMITMENT * strayed
 
     @torch.no_grad()
     def resample(self, states: Tensor, generator: torch.Generator) -> None:

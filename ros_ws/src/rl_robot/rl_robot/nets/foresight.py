@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from rl_robot.nets.gaussian import bounded_log_std
 from rl_robot.nets.mlp import Mlp
 
 LOG_STD = (-5.0, 1.0)
@@ -46,7 +47,7 @@ class Foresight(nn.Module):
     def step(self, states: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
         """The mean and the log deviation of the change, in units of `change`."""
         mean, spread = self.dynamics(torch.cat([states, actions], -1)).chunk(2, -1)
-        return mean, LOG_STD[0] + (LOG_STD[1] - LOG_STD[0]) * spread.sigmoid()
+        return mean, bounded_log_std(spread, *LOG_STD)
 
     def imagine(self, states: Tensor, plans: Tensor, noise: Tensor) -> Tensor:
         """(H, members, N, C, S) from (N, S) states and (H, N, C, A) plans.

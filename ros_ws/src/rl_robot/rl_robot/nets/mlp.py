@@ -32,3 +32,10 @@ class Mlp(nn.Module):
         if weight.shape[2] == 1:  # BLAS is slow with a single column
             return (hidden * weight.mT).sum(2, keepdim=True) + bias
         return torch.baddbmm(bias, hidden, weight)
+
+
+class Head(Mlp):
+    """One network, for inputs of any batch shape."""
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return super().forward(inputs.flatten(0, -2)).view(*inputs.shape[:-1], -1)

@@ -4,8 +4,6 @@ from itertools import pairwise
 
 from torch import Tensor, nn
 
-SIDE_PX = 64
-
 
 class PictureEncoder(nn.Module):
     """Four stride-2 convolutions, of `depth` channels and then twice as many each time."""

@@ -6,8 +6,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rl_robot.nets.mlp import Mlp
-
 
 class State(NamedTuple):
     """The deterministic `h`, and `z`: (classes, groups) flattened, one class in each group."""
@@ -17,13 +15,6 @@ class State(NamedTuple):
 
     def features(self) -> Tensor:
         return torch.cat(self, -1)
-
-
-class Head(Mlp):
-    """One network, for inputs of any batch shape."""
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        return super().forward(inputs.flatten(0, -2)).view(*inputs.shape[:-1], -1)
 
 
 def odds(uniform: Tensor) -> Tensor:

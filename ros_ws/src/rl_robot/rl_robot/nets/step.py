@@ -1,6 +1,7 @@
-"""The optimiser step that learners share, and its capture in a CUDA graph."""
+"""What every update is made of: an optimiser's step, a target network, and a CUDA graph."""
 
-from collections.abc import Callable, Iterable
+import copy
+from collections.abc import Callable, Iterable, Mapping
 from typing import Generic, TypeVar
 
 import torch
@@ -58,17 +59,28 @@ class Adam(nn.Module):
             )
         return loss.detach()
 
+    def descend_sum(self, losses: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        self.descend(torch.stack(list(losses.values())).sum())
+        return {name: loss.detach() for name, loss in losses.items()}
 
-class Follower:
-    """Called, it moves a target network a share `tau` of the way to its source."""
 
-    def __init__(self, target: nn.Module, source: nn.Module, tau: float) -> None:
-        self._target = [part.detach() for part in target.parameters()]
-        self._source = [part.detach() for part in source.parameters()]
+class Target(nn.Module):
+    """A copy of a network, which `follow` moves a share `tau` of the way to its source."""
+
+    def __init__(self, source: nn.Module, tau: float) -> None:
+        super().__init__()
+        self.net = copy.deepcopy(source).requires_grad_(False)
+        self._own: list[Tensor] = [*self.net.parameters()]
+        self._source: list[Tensor] = [*source.parameters()]
         self._tau = tau
 
-    def __call__(self) -> None:
-        torch._foreach_lerp_(self._target, self._source, self._tau)
+    def forward(self, inputs: Tensor) -> Tensor:
+        outputs: Tensor = self.net(inputs)
+        return outputs
+
+    @torch.no_grad()
+    def follow(self) -> None:
+        torch._foreach_lerp_(self._own, self._source, self._tau)
 
 
 class Graphed(Generic[Result]):

@@ -49,8 +49,12 @@ class Agent(nn.Module, ABC):
     def act(self, observations: Array) -> dict[str, Array]:
         """A row for each episode: `action`, and any other column that the episodes are to keep."""
 
+    def standardise(self, mean: Array | Tensor, scale: Array | Tensor) -> None:
+        for own, given in ((self.mean, mean), (self.scale, scale)):
+            own.copy_(torch.as_tensor(given, dtype=own.dtype).reshape(own.shape))
+
     def inputs(self, observations: Array) -> Tensor:
-        """In a network's units, by `mean` and `scale`, which its method may set."""
+        """In a network's units, by the `mean` and `scale` that its method gave it."""
         seen = torch.as_tensor(observations).to(self.mean.device, torch.float32)
         return (seen - self.mean) / self.scale
 
@@ -74,6 +78,10 @@ class Agent(nn.Module, ABC):
         arrays = {name: part.cpu().contiguous().numpy() for name, part in self.state_dict().items()}
         arrays[HEADER] = np.frombuffer(json.dumps(header).encode(), np.uint8)
         return safetensors.numpy.save(arrays)
+
+
+def is_agent(weights: bytes) -> bool:
+    return HEADER in safetensors.numpy.load(weights)
 
 
 def load_agent(weights: bytes) -> Agent | Network:

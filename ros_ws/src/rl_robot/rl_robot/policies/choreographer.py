@@ -12,8 +12,9 @@ from torch import Tensor, nn
 from rl_robot.data.seeds import generator
 from rl_robot.data.stepping import Ask, Spaces
 from rl_robot.data.types import Array
+from rl_robot.nets.mlp import Head
 from rl_robot.nets.pictures import PictureDecoder, PictureEncoder
-from rl_robot.nets.state_space import Head, StateSpace, choose, odds
+from rl_robot.nets.state_space import StateSpace, choose, odds
 from rl_robot.policies.agent import Agent
 
 MIN_STD = 0.1

@@ -1,14 +1,13 @@
 """The safety filter: a safe planner's models, between a policy and the arm's envelope."""
 
 import numpy as np
-from safetensors.numpy import load
 
 from rl_robot.config.errors import UserError
 from rl_robot.data.poses import displaced
 from rl_robot.data.seeds import generator
 from rl_robot.data.stepping import Ask
 from rl_robot.data.types import Action, Array, Observation, Policy
-from rl_robot.policies.agent import HEADER, load_agent
+from rl_robot.policies.agent import is_agent, load_agent
 from rl_robot.policies.bundle import Bundle, acting_parts
 from rl_robot.policies.network import MAX_OFFSET
 from rl_robot.policies.planner import Planner
@@ -29,7 +28,7 @@ class SafetyFilter:
     def __init__(self, bundle: Bundle, name: str) -> None:
         config, demo = acting_parts(bundle)
         self._steering, self._steps = Steering(config.steering, demo), demo.steps
-        planner = load_agent(bundle.weights) if HEADER in load(bundle.weights) else None
+        planner = load_agent(bundle.weights) if is_agent(bundle.weights) else None
         if not isinstance(planner, Planner):
             raise UserError(f"{name} is not from 'offline method=safe_mpc', so it is no filter")
         if not (config.steering.guided and config.steering.sees_tool):

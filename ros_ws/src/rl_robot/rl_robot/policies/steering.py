@@ -9,9 +9,8 @@ from rl_robot.config.schema import SteeringConfig
 from rl_robot.data.demonstration import FEATURES, Demonstration
 from rl_robot.data.episode import Episode
 from rl_robot.data.poses import difference, displaced
-from rl_robot.data.stepping import Acting, Ask, Spaces
+from rl_robot.data.stepping import SIDE_PX, Acting, Ask, Spaces
 from rl_robot.data.types import VISIBLE, Action, Array, Observation
-from rl_robot.nets.pictures import SIDE_PX
 from rl_robot.policies.network import MAX_OFFSET, UNITS, offsets
 
 GUIDED_M, FREE_M = 0.03, 0.1
@@ -87,6 +86,11 @@ class Steering:
     def _reference(self, commanded: Array, steps: Array) -> Array:
         guide = self._demo.actions[np.minimum(steps, self._demo.steps - 1)]
         return guide if self._settings.guided else commanded
+
+
+def object_column(demo: Demonstration) -> int:
+    """Where the object's place begins among `Steering.features`, counted from their end."""
+    return -4 - demo.uses_depth
 
 
 class Steered:

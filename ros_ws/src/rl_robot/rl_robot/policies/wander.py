@@ -10,7 +10,7 @@ from rl_robot.data.seeds import generator
 from rl_robot.data.stepping import Ask, Spaces
 from rl_robot.data.types import Array
 from rl_robot.policies.agent import Agent
-from rl_robot.policies.steering import FREE_M
+from rl_robot.policies.steering import FREE_M, object_column
 
 BESIDE_M, CLEAR_M = 0.12, 0.09
 """How far from the object the tool aims to come down, and the least that will do."""
@@ -44,10 +44,10 @@ class Nudge(Wander):
     `origin_m` is where the object's features are zero, and the least height, from the tool's zero.
     """
 
-    def __init__(self, spaces: Spaces, origin_m: Sequence[float], object_column: int) -> None:
+    def __init__(self, spaces: Spaces, origin_m: Sequence[float], column: int) -> None:
         super().__init__(spaces, std=0.5)
-        self.settings = {"origin_m": origin_m, "object_column": object_column}
-        self._origin_m, self._column = np.array(origin_m), object_column
+        self.settings = {"origin_m": origin_m, "column": column}
+        self._origin_m, self._column = np.array(origin_m), column
 
     def begin(self, asks: Sequence[Ask]) -> None:
         super().begin(asks)
@@ -76,4 +76,4 @@ def player(spaces: Spaces, steering: SteeringConfig, demo: Demonstration | None)
         return Wander(spaces)
     tool_m = demo.arrays["tool_pose"][:, :3]
     origin_m = np.append(demo.path[0, :2], tool_m[:, 2].min()) - tool_m[0]
-    return Nudge(spaces, origin_m.tolist(), -4 - demo.uses_depth)
+    return Nudge(spaces, origin_m.tolist(), object_column(demo))

@@ -17,7 +17,7 @@ from rl_robot.data.formats.staging import Staging
 from rl_robot.data.sampler import TRAIN
 from rl_robot.data.seeds import derive_seed
 from rl_robot.data.stepping import Ask
-from rl_robot.policies.agent import HEADER, load_agent
+from rl_robot.policies.agent import is_agent, load_agent
 from rl_robot.policies.exploration import PersistentNoise
 from rl_robot.policies.network import is_network
 from rl_robot.policies.noisy import Noisy
@@ -27,12 +27,13 @@ from rl_robot.policies.wander import player
 from rl_robot.runs.folder import RunFolder
 from rl_robot.workflows import set_up
 from rl_robot.workflows.collecting import Job, Wanted
-from rl_robot.workflows.environments import FAMILY
+from rl_robot.workflows.environments import tasks_of
 from rl_robot.workflows.importing import store
 from rl_robot.workflows.method import Context
 from rl_robot.workflows.skill_paths import draw_paths
-from rl_robot.workflows.skill_scores import Score, choose, score, violates
+from rl_robot.workflows.skill_scores import choose
 from rl_robot.workflows.stages import Progress
+from rl_robot.workflows.tally import Score, score, violates
 
 SEARCHES, LEAST_SEARCH = 20, 32
 """Violations are sought in so many rounds, each of as many episodes as are wanted, or this many."""
@@ -58,9 +59,9 @@ def gather(job: Job, staging: Staging, progress: Progress) -> tuple[Job, dict[st
 def _as_noisy_residual(job: Job) -> Job:
     """What is no agent explores on the arm as a residual does, if need be under one of zero."""
     config, wanted, bundle, demo = job
-    arrays = safetensors.numpy.load(bundle.weights) if bundle else {}
-    if HEADER in arrays or demo is None:
+    if demo is None or (bundle and is_agent(bundle.weights)):
         return job
+    arrays = safetensors.numpy.load(bundle.weights) if bundle else {}
     explorer = {TARGET: _name(PersistentNoise), "std": wanted.noise, "correlation_episodes": 1.0}
     config = replace(config, explorer=explorer)
     if bundle and is_network(arrays):
@@ -87,11 +88,11 @@ class Collector:
             self._weights = player(context.spaces, config.steering, context.demo).to_weights()
         else:
             self._weights = untrained(config.residual.limit)
-        self._is_agent = bool(config.env) or HEADER in safetensors.numpy.load(self._weights)
+        self._is_agent = bool(config.env) or is_agent(self._weights)
         self._skills = load_agent(self._weights).skills if self._is_agent else 0
         if not self._skills and self._wanted != Wanted(self._wanted.noise):
             _log.warning("this policy has no skills, so the settings for choosing them do nothing")
-        self._tasks = bundle.notes[TRAIN] if bundle and config.env == FAMILY else [""]
+        self._tasks = tasks_of(config, bundle.notes if bundle else {}, TRAIN)
 
     def run(self) -> dict[str, Any]:
         wanted, count, violating = self._wanted, self._config.episodes, []

@@ -1,6 +1,7 @@
 """The environments that `env=` names, behind one interface."""
 
 import importlib
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -13,18 +14,20 @@ from rl_robot.config.extras import require
 from rl_robot.config.plugins import build
 from rl_robot.config.schema import Config
 from rl_robot.data.seeds import generator
-from rl_robot.data.stepping import Environment, Step
+from rl_robot.data.stepping import SIDE_PX, Environment, Step
 from rl_robot.data.types import Array
 
 FAMILY = "family"
 PLAIN = Config()
-SIDE_PX = 64
-"""With `pixels=true`, an observation is an RGB image this wide and high."""
 
 
 def make_environment(config: Config, task: str = "") -> Environment:
     """`task` matters only to the family."""
     kind, _, name = str(config.env).partition(":")
+    if config.env == FAMILY and not task:
+        raise UserError(
+            f"env={FAMILY} is only for bc and iql, on the data that 'rl-robot family' makes"
+        )
     if config.env in (FAMILY, config.task.name):
         for key in ("pixels", "randomise"):
             if getattr(config, key):
@@ -35,6 +38,12 @@ def make_environment(config: Config, task: str = "") -> Environment:
         raise unknown("env", config.env, ["dmc:DOMAIN-TASK", "gym:ID", FAMILY])
     source = ControlSuite(name, config) if kind == "dmc" else Gym(name, config)
     return Pixels(source, config.action_repeat) if source.pictured else source
+
+
+def tasks_of(config: Config, notes: Mapping[str, Any], *parts: str) -> list[str]:
+    """The family's tasks in those parts of a policy's data. Elsewhere there is one, unnamed."""
+    named = [task for part in parts for task in notes.get(part, ())]
+    return named if named and config.env == FAMILY else [""]
 
 
 class ControlSuite:

@@ -14,9 +14,8 @@ from rl_robot.config.schema import Config
 from rl_robot.data.episode import Episode
 from rl_robot.data.sampler import Coding, Rows
 from rl_robot.data.seeds import derive_seed, generator
-from rl_robot.data.stepping import Spaces
+from rl_robot.data.stepping import SIDE_PX, Spaces
 from rl_robot.data.types import Array
-from rl_robot.nets.pictures import SIDE_PX
 from rl_robot.policies.choreographer import SMALL, SMALL_FOR_PICTURES, Choreographer, Size
 from rl_robot.runs.checkpoints import load_checkpoint
 from rl_robot.workflows.lessons import MAX_FEATURES
@@ -60,10 +59,14 @@ class Imagining(Method):
 
     def standardise(self, coding: Coding) -> None:
         """The arm's features are of order one already, and some data never shows its object."""
-        if self.has_pictures or (self.context.demo is None and self.config.offline.standardise):
-            self.agent.mean.copy_(torch.from_numpy(coding.mean).view_as(self.agent.mean))
-            if not self.has_pictures:
-                self.agent.scale.copy_(torch.from_numpy(coding.scale))
+        if self.has_pictures:
+            self.agent.standardise(coding.mean, self.agent.scale)
+        elif self.context.demo is None and self.config.offline.standardise:
+            self.agent.standardise(coding.mean, coding.scale)
+
+    def outputs(self, actions: Array) -> Array:
+        """The arm's are not clipped, for a person may have moved it faster than the agent can."""
+        return actions if self.context.demo else self.agent.outputs(actions)
 
     @property
     def has_pictures(self) -> bool:

@@ -24,6 +24,7 @@ from rl_robot.runs.folder import RunFolder
 from rl_robot.workflows import cloning
 from rl_robot.workflows.rollouts import stacked
 from rl_robot.workflows.scoring import Scorer
+from rl_robot.workflows.sources import check_datasets
 from rl_robot.workflows.stages import Progress
 from rl_robot.workflows.training import REGION_MARGIN_M
 
@@ -56,6 +57,7 @@ def no_rewards(found: str) -> UserError:
 
 def choose(config: Config, rewarded: bool = False) -> Chosen:
     """Reads only each episode's meta. With `rewarded`, those that have no rewards are left out."""
+    check_datasets(config.data)
     options, found = config.offline, defaultdict[str, list[tuple[Path, Any]]](list)
     for path in (path for root in config.data for path in Dataset(Path(root)).paths()):
         with reading(path, "the episode "), np.load(path, allow_pickle=False) as file:

@@ -1,7 +1,7 @@
 """What `offline` and `pretrain` train, and what it is given to work with."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -9,15 +9,17 @@ import torch
 
 from rl_robot.config.errors import UserError
 from rl_robot.config.schema import Config
+from rl_robot.data.dataset import Dataset
 from rl_robot.data.demonstration import Demonstration
 from rl_robot.data.episode import Episode
-from rl_robot.data.stepping import Spaces
+from rl_robot.data.seeds import derive_seed
+from rl_robot.data.stepping import Ask, Spaces
 from rl_robot.nets.device import pick_device
 from rl_robot.policies.steering import Steering
 from rl_robot.runs.folder import RunFolder
 from rl_robot.workflows.environments import make_environment
 from rl_robot.workflows.pool import Pool
-from rl_robot.workflows.rollouts import spaces_of, stacked
+from rl_robot.workflows.rollouts import check_fits, spaces_of, stacked
 from rl_robot.workflows.stages import Progress
 
 
@@ -56,6 +58,27 @@ class Context:
             return self.steering.seen(episode)
         frames = stacked(episode["observation"], self.config.frame_stack)
         return episode.with_arrays(observation=frames)
+
+    def spaces_for(self, shown: Spaces) -> Spaces:
+        """`spaces`, which the data must fit; or with no arm and no environment, the data's own."""
+        if not (self.demo or self.config.env):
+            return shown
+        check_fits(self.config, self.spaces, shown)
+        return self.spaces
+
+    def practise(self, weights: bytes, indices: range) -> list[Episode]:
+        """Plays the run's own episodes, and stores them over any that outlasted a checkpoint."""
+        asks = [Ask(derive_seed(self.config.seed, "train", n), explore=True) for n in indices]
+        episodes = self.pool.play(weights, asks)
+        for index, episode in zip(indices, episodes, strict=True):
+            episode.with_meta(index=index).save(Dataset(self.folder.root).path(index))
+        return episodes
+
+    def practised(self, indices: range) -> Iterator[Episode]:
+        for path in map(Dataset(self.folder.root).path, indices):
+            if not path.exists():
+                raise UserError(f"cannot resume: {path} is missing")
+            yield Episode.load(path)
 
     def close(self) -> None:
         if "pool" in vars(self):

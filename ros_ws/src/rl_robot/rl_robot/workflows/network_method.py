@@ -9,22 +9,20 @@ import numpy as np
 import torch
 
 from rl_robot.config.plugins import build
-from rl_robot.data import stepping
 from rl_robot.data.episode import Episode
 from rl_robot.data.sampler import INDEX, TEST, TRAIN, Coding, Sampler
 from rl_robot.data.seeds import derive_seed, generator
+from rl_robot.data.stepping import Spaces
 from rl_robot.data.types import Array
-from rl_robot.learners.bc import OfflineLearner, Spaces
+from rl_robot.learners.bc import OfflineLearner, Shapes
 from rl_robot.policies.agent import load_agent
 from rl_robot.policies.network import Network, make_network, network_weights
 from rl_robot.workflows import cloning, lessons
 from rl_robot.workflows.environments import make_environment
 from rl_robot.workflows.method import Context, Method
 from rl_robot.workflows.rollouts import check_fits, spaces_of
-from rl_robot.workflows.sources import check_datasets
 
 LOSS_ROWS = 8192
-CODING = "coding"
 
 
 class NetworkMethod(Method):
@@ -35,11 +33,11 @@ class NetworkMethod(Method):
         config, options, device = context.config, context.config.offline, context.device
         network = partial(make_network, config.network, options.hidden, options.joined)
         # A first, small one shows a wrong setting before hours of data are converted.
-        trial = Spaces(1, 1, partial(make_network, "mlp", [], 0), device)
+        trial = Shapes(1, 1, partial(make_network, "mlp", [], 0), device)
         self._sampler = sampler = self._data.sampler(build(config.method, trial).needs_rewards)
         torch.manual_seed(derive_seed(config.seed, "weights"))
-        spaces = Spaces(len(sampler.coding.mean), sampler.coding.low.shape[1], network, device)
-        self._learner: OfflineLearner = build(config.method, spaces)
+        shapes = Shapes(len(sampler.coding.mean), sampler.coding.low.shape[1], network, device)
+        self._learner: OfflineLearner = build(config.method, shapes)
         self.identity = str(sampler.notes["digest"])
 
     def update(self, step: int) -> Mapping[str, Any]:
@@ -51,16 +49,15 @@ class NetworkMethod(Method):
 
     def state_dict(self) -> dict[str, Any]:
         coding = [torch.from_numpy(np.array(part)) for part in self._sampler.coding]
-        return {**self._learner.state_dict(), CODING: coding}
+        return {"learner": self._learner.state_dict(), "coding": coding}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """The weights mean something only in their own units, which a fork's data must take."""
-        self._learner.load_state_dict({key: part for key, part in state.items() if key != CODING})
-        if CODING in state:
-            coding = Coding(*(part.numpy() for part in state[CODING]))
-            if coding.low.shape != self._sampler.coding.low.shape:
-                raise ValueError("its actions are of another width, or for another number of steps")
-            self._sampler.coding = coding
+        self._learner.load_state_dict(state["learner"])
+        coding = Coding(*(part.numpy() for part in state["coding"]))
+        if coding.low.shape != self._sampler.coding.low.shape:
+            raise ValueError("its actions are of another width, or for another number of steps")
+        self._sampler.coding = coding
 
     def notes(self) -> dict[str, Any]:
         return {k: v for k, v in self._sampler.notes.items() if k in (TRAIN, TEST, "region")}
@@ -95,14 +92,13 @@ class Converted:
     def sampler(self, rewarded: bool) -> Sampler:
         config, columns = self._config, self._columns
         if not (columns / INDEX).exists():
-            check_datasets(config.data)
             chosen = lessons.choose(
                 config, rewarded and not (self._demo and config.offline.rescore)
             )
             if config.env:
                 first = self._context.seen(Episode.load(chosen.paths[0]))
                 action = first["action"][0].ravel()
-                shown = stepping.Spaces((first["observation"][0].size,), action, action)
+                shown = Spaces((first["observation"][0].size,), action, action)
                 env = make_environment(config, next(iter(chosen.train)))
                 check_fits(config, spaces_of(env, config), shown)
             progress = self._context.progress

@@ -1,14 +1,15 @@
 """A plot of where episodes went."""
 
-import io
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
+from matplotlib import colormaps
+from matplotlib.figure import Figure
 
 from rl_robot.config.schema import Config
 from rl_robot.data.episode import Episode
-from rl_robot.data.files import write_atomically
+from rl_robot.data.files import replacing
 from rl_robot.data.types import Array
 from rl_robot.workflows.environments import make_environment
 
@@ -17,9 +18,6 @@ MAX_LABELS = 24
 
 def draw_paths(path: Path, groups: Mapping[str, Sequence[Episode]], config: Config) -> None:
     """A colour for each group. A path ends in a dot, or in a cross at its first violation."""
-    from matplotlib import colormaps
-    from matplotlib.figure import Figure
-
     figure = Figure((8, 5), layout="constrained")
     axes = figure.subplots()
     names = ("observation[0]", "observation[1]") if config.env else ("tool x (m)", "tool y (m)")
@@ -27,7 +25,7 @@ def draw_paths(path: Path, groups: Mapping[str, Sequence[Episode]], config: Conf
     if config.env == config.task.name and hasattr(env := make_environment(config), "draw"):
         env.draw(axes)
     for index, (name, episodes) in enumerate(groups.items()):
-        colour = colormaps["tab20"]((2 * index + index // 10 % 2) % 20)
+        colour = colour_of(index)
         for n, episode in enumerate(episodes):
             violations = np.flatnonzero(episode.arrays.get("constraint", []))
             points = _plane(episode)[: violations[0] + 1 if violations.size else None]
@@ -35,8 +33,17 @@ def draw_paths(path: Path, groups: Mapping[str, Sequence[Episode]], config: Conf
             axes.plot(*points[-1], "x" if violations.size else ".", color=colour)
     if len(groups) <= MAX_LABELS:
         figure.legend(loc="outside right upper", fontsize="small", frameon=False)
-    figure.savefig(buffer := io.BytesIO(), format="png", dpi=110)
-    write_atomically(path, buffer.getvalue())
+    save_figure(figure, path)
+
+
+def colour_of(skill: int) -> tuple[float, ...]:
+    """Ten strong ones, and then their pale twins."""
+    return tuple(colormaps["tab20"]((2 * skill + skill // 10 % 2) % 20))
+
+
+def save_figure(figure: Figure, path: Path) -> None:
+    with replacing(path) as temporary:
+        figure.savefig(temporary, format="png", dpi=100)
 
 
 def _plane(episode: Episode) -> Array:

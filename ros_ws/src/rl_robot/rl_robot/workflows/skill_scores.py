@@ -1,30 +1,8 @@
 """Which skills are worth collecting, by their returns and their violations."""
 
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
-import numpy as np
-
-from rl_robot.data.episode import Episode
-
-
-class Score(NamedTuple):
-    """Means over a skill's trials. A share is None if the task does not tell."""
-
-    mean_return: float
-    success: float | None
-    violations: float | None
-
-
-def violates(episode: Episode) -> bool | None:
-    return bool(episode["constraint"].any()) if "constraint" in episode.arrays else None
-
-
-def score(episodes: Iterable[Episode]) -> Score:
-    rows = [(one.total_reward, one.meta.get("success"), violates(one)) for one in episodes]
-    returns, *shares = zip(*rows, strict=True)
-    success, violations = (None if None in share else float(np.mean(share)) for share in shares)
-    return Score(float(np.mean(returns)), success, violations)
+from rl_robot.workflows.tally import Score
 
 
 def choose(scores: Sequence[Score], max_violations: float, min_return: float | None) -> list[int]:

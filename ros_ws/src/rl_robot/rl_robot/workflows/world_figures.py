@@ -1,22 +1,24 @@
 """A world model's pictures for the report: its predictions, and where its skills go."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from rl_robot.data.files import replacing
+from rl_robot.data.demonstration import Demonstration
 from rl_robot.data.seeds import derive_seed
 from rl_robot.data.stepping import Ask
 from rl_robot.data.types import Array
 from rl_robot.learners.choreographer.model import draw
 from rl_robot.nets.state_space import State
 from rl_robot.policies.choreographer import Choreographer
+from rl_robot.policies.steering import object_column
 from rl_robot.vision.video import write_video
 from rl_robot.workflows.method import Context
+from rl_robot.workflows.skill_paths import colour_of, save_figure
 
 MAX_COLUMNS, PATH_STEPS, VIDEO_HZ = 8, 40, 5
 ROWS = "truth", "predicted", "other actions"
@@ -57,7 +59,7 @@ def draw_forecasts(context: Context, agent: Choreographer, forecasts: Forecasts)
             axes.set_ylabel("" if sequence else f"input {columns[row]}")
         figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=3)
     figure.supxlabel("steps since the last observation")
-    _save(context, figure, "open-loop-predictions.png")
+    save_figure(figure, context.folder.figures / "open-loop-predictions.png")
 
 
 def draw_skills(
@@ -71,41 +73,45 @@ def draw_skills(
         paths = [agent.inputs(episode["observation"]).cpu().numpy() for episode in episodes]
     else:
         paths = list(_imagined(agent, states, noise))
-    if paths[0].ndim > 2:
-        figure = Figure(figsize=(10, 1 + 2 * -(-agent.skills // 8)), layout="constrained")
-        grid = figure.subplots(-(-agent.skills // 8), 8, squeeze=False).ravel()
-        for skill, path in enumerate(paths):  # a long exposure, in which later steps are stronger
-            weights = np.linspace(0.3, 1, len(path))[:, None, None, None]
-            strongest = np.abs(weights * path).sum(-1, keepdims=True).argmax(0)[None]
-            grid[skill].imshow(
-                _pictures(agent, np.take_along_axis(weights * path, strongest, 0)[0])
-            )
-            grid[skill].set_title(f"skill {skill}")
-        for axes in grid:
-            axes.set_axis_off()
-    else:
-        figure = Figure(figsize=(10, 4.8), layout="constrained")
-        width = paths[0].shape[1]
-        second = width - 4 - context.demo.uses_depth if context.demo else 2
-        for axes, first in zip(figure.subplots(1, 2), (0, second), strict=True):
-            x, y = first % width, (first + 1) % width
-            for skill, path in enumerate(paths):
-                axes.plot(path[:, x], path[:, y], color=(colour := colormaps["tab20"](skill % 20)))
-                axes.text(path[-1, x], path[-1, y], str(skill), color=colour, weight="bold")
-            axes.set(xlabel=f"input {x}", ylabel=f"input {y}")
-            if context.demo:
-                axes.set_title("object" if first else "tool")
+    figure = _exposures(agent, paths) if paths[0].ndim > 2 else _planes(paths, context.demo)
     figure.suptitle("in the simulator" if plays else "as the model imagines them")
-    _save(context, figure, "skill-paths.png")
+    save_figure(figure, context.folder.figures / "skill-paths.png")
+
+
+def _exposures(agent: Choreographer, paths: list[Array]) -> Figure:
+    """A long exposure of each skill, in which later steps are stronger."""
+    rows = math.ceil(len(paths) / MAX_COLUMNS)
+    figure = Figure(figsize=(10, 1 + 2 * rows), layout="constrained")
+    grid = figure.subplots(rows, MAX_COLUMNS, squeeze=False).ravel()
+    for skill, path in enumerate(paths):
+        faded = np.linspace(0.3, 1, len(path))[:, None, None, None] * path
+        strongest = np.abs(faded).sum(-1, keepdims=True).argmax(0)[None]
+        grid[skill].imshow(_pictures(agent, np.take_along_axis(faded, strongest, 0)[0]))
+        grid[skill].set_title(f"skill {skill}")
+    for axes in grid:
+        axes.set_axis_off()
+    return figure
+
+
+def _planes(paths: list[Array], demo: Demonstration | None) -> Figure:
+    """Two pairs of inputs: on the arm, the tool's place and the object's."""
+    figure, width = Figure(figsize=(10, 4.8), layout="constrained"), paths[0].shape[1]
+    second = width + object_column(demo) if demo else 2
+    for axes, first in zip(figure.subplots(1, 2), (0, second), strict=True):
+        x, y = first % width, (first + 1) % width
+        for skill, path in enumerate(paths):
+            axes.plot(path[:, x], path[:, y], color=colour_of(skill))
+            axes.text(path[-1, x], path[-1, y], str(skill), color=colour_of(skill), weight="bold")
+        axes.set(xlabel=f"input {x}", ylabel=f"input {y}")
+        if demo:
+            axes.set_title("object" if first else "tool")
+    return figure
 
 
 @torch.no_grad()
 def _imagined(agent: Choreographer, states: State, noise: torch.Generator) -> Array:
-    dynamics, skills, features = (
-        agent.model.dynamics,
-        torch.eye(agent.skills, device=noise.device),
-        [],
-    )
+    dynamics, features = agent.model.dynamics, []
+    skills = torch.eye(agent.skills, device=noise.device)
     state = State(*(part[-1:].expand(agent.skills, -1) for part in states))
     for drawn in draw(noise, PATH_STEPS, agent.skills, *dynamics.shape):
         features.append(state.features())
@@ -126,8 +132,3 @@ def _strip(axes: Axes, pictures: Array, steps: Array, labels: list[str]) -> None
     side = pictures.shape[2]
     axes.set_xticks(side * (np.arange(len(steps)) + 0.5), map(str, steps))
     axes.set_yticks(side * (np.arange(len(labels)) + 0.5), labels, rotation=90, va="center")
-
-
-def _save(context: Context, figure: Figure, name: str) -> None:
-    with replacing(context.folder.figures / name) as temporary:
-        figure.savefig(temporary, format="png", dpi=90)

@@ -18,8 +18,6 @@ from rl_robot.nets.state_space import State
 from rl_robot.workflows import lessons, world_figures
 from rl_robot.workflows.imagining import Imagining, lesson
 from rl_robot.workflows.method import Context
-from rl_robot.workflows.rollouts import check_fits
-from rl_robot.workflows.sources import check_datasets
 
 CONTEXT, AHEAD = 5, 15
 """An open-loop prediction is shown this many rows, and then given only the actions."""
@@ -116,9 +114,7 @@ class WorldModelMethod(Imagining):
         world_figures.draw_skills(self.context, self.agent, self._states(start, noise), noise)
 
     def _in_units(self, batch: Sequences) -> Sequences:
-        if self.context.demo:  # a person may have moved the arm faster than the agent can
-            return batch
-        return batch._replace(action=self.agent.outputs(batch.action))
+        return batch._replace(action=self.outputs(batch.action))
 
     @torch.no_grad()
     def _states(self, batch: Sequences, noise: torch.Generator) -> State:
@@ -128,11 +124,10 @@ class WorldModelMethod(Imagining):
 def _sampler(context: Context) -> Sampler:
     config, columns = context.config, context.folder.columns
     if not (columns / INDEX).exists():
-        check_datasets(config.data)
         parts = lessons.parted(config, lessons.choose(config), config.offline.held_out)
         episodes = lessons.usable(parts, context.progress)
         rows = (lesson(context, part, episode) for _, part, episode in episodes)
-        convert(columns, rows, {}, phases=1, n_step=1, discount=1.0)
+        convert(columns, rows, {})
     return Sampler(columns)
 
 
@@ -141,8 +136,4 @@ def _spaces(context: Context, sampler: Sampler) -> Spaces:
     bound = context.config.offline.action_bound
     most = np.maximum(1, np.maximum(-sampler.coding.low[0], sampler.coding.high[0]))
     most = np.full_like(most, bound) if bound else most
-    shown = Spaces(sampler.shape, -most, most)
-    if not (context.demo or context.config.env):
-        return shown
-    check_fits(context.config, context.spaces, shown)
-    return context.spaces
+    return context.spaces_for(Spaces(sampler.shape, -most, most))

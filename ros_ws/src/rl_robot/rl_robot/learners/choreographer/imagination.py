@@ -1,6 +1,5 @@
 """Behaviour that is learned in imagination: the skills, and then a task."""
 
-import copy
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -9,8 +8,9 @@ from torch import Tensor, nn
 
 from rl_robot.learners.choreographer.model import Metrics, draw, estimator, optimiser
 from rl_robot.nets.codebook import Codebook
-from rl_robot.nets.state_space import Head, State, choose
-from rl_robot.nets.step import Follower
+from rl_robot.nets.mlp import Head
+from rl_robot.nets.state_space import State, choose
+from rl_robot.nets.step import Target
 from rl_robot.policies.choreographer import Choreographer
 
 LAMBDA, ENTROPY = 0.95, 1e-4
@@ -79,8 +79,7 @@ class Critic(nn.Module):
         super().__init__()
         size, device = agent.size, agent.mean.device
         self.value = estimator(agent, inputs)
-        self.target = copy.deepcopy(self.value).requires_grad_(False)
-        self.adam, self._copy = optimiser(size.lr, self.value), Follower(self.target, self.value, 1)
+        self.target, self.adam = Target(self.value, tau=1), optimiser(size.lr, self.value)
         self._size = size
         self.weight = size.discount ** torch.arange(size.horizon, device=device)[:, None]
         """Of each imagined step."""
@@ -95,7 +94,7 @@ class Critic(nn.Module):
         advantage = returns.detach() - VALUE_SCALE * self.value(sources)[..., 0]
         loss = self.adam.descend((self.weight * advantage.square()).mean() / 2)
         if count % self._size.target_every == 0:
-            self._copy()
+            self.target.follow()
         return loss, advantage.detach()
 
 

@@ -4,7 +4,8 @@ import torch
 from torch import Tensor, nn
 
 from rl_robot.data.sampler import Sequences
-from rl_robot.nets.state_space import Head, State, odds
+from rl_robot.nets.mlp import Head
+from rl_robot.nets.state_space import State, odds
 from rl_robot.nets.step import Adam
 from rl_robot.policies.choreographer import Choreographer
 

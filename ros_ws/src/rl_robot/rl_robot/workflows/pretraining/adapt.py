@@ -4,13 +4,9 @@ import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from rl_robot.config.errors import UserError
 from rl_robot.config.schema import Config
-from rl_robot.data.dataset import Dataset
 from rl_robot.data.episode import Episode
 from rl_robot.data.sampler import TRAIN, Rows, Sampler, convert
-from rl_robot.data.seeds import derive_seed
-from rl_robot.data.stepping import Ask
 from rl_robot.learners.choreographer.imagination import TaskLearner
 from rl_robot.learners.choreographer.model import Metrics, ModelLearner
 from rl_robot.policies.bundle import Bundle
@@ -41,7 +37,6 @@ class Adapt(Imagining):
         if warm_up < 0 or min(update_every, episodes) < 1:
             raise ValueError("update_every and episodes must be 1 or more, and warm_up 0 or more")
         self._warm_up, self._update_every, self._at_once = warm_up, update_every, episodes
-        self._pool, self._dataset = context.pool, Dataset(context.folder.root)
         self.build(context.spaces)
         self.parts["model"] = self._model = ModelLearner(self.agent, rewarded=True)
         self.parts["task"] = self._task = TaskLearner(self.agent)
@@ -50,8 +45,7 @@ class Adapt(Imagining):
 
     def update(self, step: int) -> Mapping[str, Any]:
         indices = range(self._episodes, self._episodes + self._at_once)
-        asks = [Ask(derive_seed(self.config.seed, "train", n), explore=True) for n in indices]
-        played = self._pool.play(self.weights(), asks)
+        played = self.context.practise(self.weights(), indices)
         self._remember(played)
         steps = max(1, sum(episode.steps for episode in played))
         metrics: dict[str, Any] = {"steps": steps}
@@ -83,26 +77,19 @@ class Adapt(Imagining):
             _log.warning(f"the run's policy still picks its skills at random ({cause})")
 
     def _remember(self, episodes: Sequence[Episode]) -> None:
-        for episode in episodes:
-            # It replaces any that was played after the last checkpoint.
-            episode.with_meta(index=self._episodes).save(self._dataset.path(self._episodes))
-            self._episodes += 1
-            if episode.steps:
-                rows = self._rows(episode)
-                self._largest = max(self._largest, float(abs(rows.reward[1:]).max()))
-                if self._sampler:
-                    self._sampler.append(rows)
+        self._episodes += len(episodes)
+        for rows in (self._rows(episode) for episode in episodes if episode.steps):
+            self._largest = max(self._largest, float(abs(rows.reward[1:]).max()))
+            if self._sampler:
+                self._sampler.append(rows)
 
     def _rows(self, episode: Episode) -> Rows:
         rows = lesson(self.context, TRAIN, episode)
-        return rows if self.context.demo else rows._replace(action=self.agent.outputs(rows.action))
+        return rows._replace(action=self.outputs(rows.action))
 
     def _open(self) -> Sampler:
-        paths = [*map(self._dataset.path, range(self._episodes))]
-        for path in (path for path in paths if not path.exists()):
-            raise UserError(f"cannot resume: {path} is missing")
-        rows = (self._rows(episode) for episode in map(Episode.load, paths) if episode.steps)
-        convert(self.context.folder.columns, rows, {}, phases=1, n_step=1, discount=1.0)
+        episodes = self.context.practised(range(self._episodes))
+        convert(self.context.folder.columns, (self._rows(e) for e in episodes if e.steps), {})
         self._sampler = Sampler(self.context.folder.columns)
         return self._sampler
 

@@ -15,6 +15,7 @@ from rl_robot.learners.ppo import Ppo, Tuning
 from rl_robot.nets.transformer import LIMITS
 from rl_robot.policies.remembering import Remembering
 from rl_robot.workflows.method import Context, Method
+from rl_robot.workflows.tally import score
 
 IN_ENVIRONMENT: dict[str, float] = {"window": 8, "batch_steps": 2000}
 IN_ENVIRONMENT |= {"discount": 0.97, "gae_lambda": 0.9, "std": 1.0, "correlation": 0.0}
@@ -61,11 +62,8 @@ class Proximal(Method):
         seen = [self._context.seen(episode) for episode in episodes if episode.steps]
         row = self._learner.update(seen, generator(config.seed, "batch", step), pace)
         if whole:
-            row["return"] = float(np.mean([episode.total_reward for episode in whole]))
             self._lengths = [episode.steps for episode in whole]
-            row["episode_steps"] = float(np.mean(self._lengths))
-            if None not in (labels := [episode.meta["success"] for episode in whole]):
-                row["success"] = float(np.mean(labels))
+            row |= score(whole).row() | {"episode_steps": float(np.mean(self._lengths))}
         return {**row, "steps": sum(episode.steps for episode in episodes)}
 
     def weights(self) -> bytes:

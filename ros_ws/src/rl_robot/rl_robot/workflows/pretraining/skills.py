@@ -61,7 +61,7 @@ class Skills(Method):
                 "scattered is from 0 to 1, discount from 0 to under 1, tau above 0 and at most 1, "
                 "and lr above 0"
             )
-        if directions < 2 if self.reward is intrinsic.Aps else directions:
+        if not (directions >= 2 if self.reward is intrinsic.Aps else directions == 0):
             raise ValueError("directions is for aps alone, and begins at 2")
         if len((spaces := context.spaces).shape) > 1:
             raise UserError("skills are learned from states, not from pixels")
@@ -161,8 +161,8 @@ class Skills(Method):
 
     def _standardise(self, observations: Array) -> None:
         spread = observations.std(0)
-        self._agent.mean.copy_(torch.from_numpy(observations.mean(0)))
-        self._agent.scale.copy_(torch.from_numpy(spread.clip(LEAST_SCALE * spread.mean() or 1)))
+        least = LEAST_SCALE * spread.mean() or 1
+        self._agent.standardise(observations.mean(0), spread.clip(least))
 
     def _remember(self, episode: Episode) -> None:
         """Each stretch of one skill apart, so that no return runs on into the next."""
