@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rl_robot.data.seeds import generator
 from rl_robot.data.stepping import Ask, Spaces
 from rl_robot.data.types import Array
 from rl_robot.nets.transformer import Transformer
 from rl_robot.policies.agent import Agent
+from rl_robot.policies.drift import Drift
 
 MAX_INPUT = 10.0
 """In deviations: a feature that hardly varied in training must not swamp the others."""
@@ -31,9 +31,8 @@ class Remembering(Agent):
         self._kept = correlation
 
     def begin(self, asks: Sequence[Ask]) -> None:
-        self._rngs = [generator(ask.seed, "noise") for ask in asks]
         self._exploring = np.array([[ask.explore] for ask in asks])
-        self._noise, self._tokens = self._draw(), list[Tensor]()
+        self._drift, self._tokens = Drift(asks, self.spaces.low.size, self._kept), list[Tensor]()
 
     @torch.inference_mode()
     def act(self, observations: Array) -> dict[str, Array]:
@@ -44,8 +43,7 @@ class Remembering(Agent):
         mean = self.net(torch.stack(self._tokens, 1), each, last).tanh().cpu().numpy()
         if not self._exploring.any():
             return {"action": self.actions(mean)}
-        self._noise = self._kept * self._noise + np.sqrt(1 - self._kept**2) * self._draw()
-        noise, log_std = self._noise * self._exploring, self.log_std.detach().cpu().numpy()
+        noise, log_std = self._drift.step() * self._exploring, self.log_std.detach().cpu().numpy()
         sample = (mean + np.exp(log_std) * noise).astype(np.float32)
         log_prob = -(noise**2 / 2 + log_std).sum(1).astype(np.float32)
         return {"action": self.actions(sample), "sample": sample, "log_prob": log_prob}
@@ -57,6 +55,3 @@ class Remembering(Agent):
         """Of samples, given what `net` gave. Like `act`, it leaves out the constant."""
         noise = (samples - outputs.tanh()) / self.log_std.exp()
         return -(noise.square() / 2 + self.log_std).sum(1)
-
-    def _draw(self) -> Array:
-        return np.array([rng.standard_normal(self.spaces.low.shape) for rng in self._rngs])

@@ -11,7 +11,7 @@ from rl_robot.data.seeds import generator
 from rl_robot.data.stepping import Ask, Spaces
 from rl_robot.data.types import Array
 from rl_robot.policies.agent import Agent
-from rl_robot.policies.noisy import drift
+from rl_robot.policies.drift import Drift
 from rl_robot.policies.residual import Actor
 
 
@@ -47,7 +47,7 @@ class Skilled(Agent):
         self.register_buffer("codes", codes / codes.norm(dim=1, keepdim=True))
         self.register_buffer("usual", torch.zeros((), dtype=torch.int64))
         self.actor = Actor([spaces.shape[0] + codes.shape[1], hidden, hidden, spaces.low.size])
-        self._drift = drift(spaces, noise)
+        self._noise = noise
 
     def begin(self, asks: Sequence[Ask]) -> None:
         held = [int(self.usual) if ask.skill is None else ask.skill for ask in asks]
@@ -61,17 +61,17 @@ class Skilled(Agent):
             for n, ask in enumerate(asks)
             if ask.explore and ask.skill is None
         }
-        self._drift.begin(asks)
+        self._drift = Drift(asks, self.spaces.low.size)
 
     @torch.no_grad()
     def act(self, observations: Array) -> dict[str, Array]:
-        if self._step % self._hold_steps == 0 if self._hold_steps else self._step == 0:
+        if self._step == 0 or (self._hold_steps and self._step % self._hold_steps == 0):
             self._draw()
         self._step += 1
         codes = torch.from_numpy(self._codes).to(self.codes.device)
         outputs = self.actor(torch.cat([self.inputs(observations), codes], 1)).cpu().numpy()
         if self._explores.any():
-            outputs += self._explores * self._drift.act(observations)["action"]
+            outputs += self._explores * self._drift.bounded(self._noise)
         columns = {"action": self.actions(outputs), "skill": self._held}
         return columns | {"code": self._codes} if self._drawing else columns
 

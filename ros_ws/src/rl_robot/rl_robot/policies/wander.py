@@ -6,10 +6,10 @@ import numpy as np
 
 from rl_robot.config.schema import SteeringConfig
 from rl_robot.data.demonstration import Demonstration
-from rl_robot.data.seeds import generator
 from rl_robot.data.stepping import Ask, Spaces
 from rl_robot.data.types import Array
 from rl_robot.policies.agent import Agent
+from rl_robot.policies.drift import Drift
 from rl_robot.policies.steering import FREE_M, object_column
 
 BESIDE_M, CLEAR_M = 0.12, 0.09
@@ -26,15 +26,10 @@ class Wander(Agent):
         self._kept, self._std = correlation, std
 
     def begin(self, asks: Sequence[Ask]) -> None:
-        self._rngs = [generator(ask.seed, "noise") for ask in asks]
-        self._noise = self._draw()
+        self._drift = Drift(asks, self.spaces.low.size, self._kept)
 
     def act(self, observations: Array) -> dict[str, Array]:
-        self._noise = self._kept * self._noise + np.sqrt(1 - self._kept**2) * self._draw()
-        return {"action": self.actions(self._std * self._noise)}
-
-    def _draw(self) -> Array:
-        return np.array([rng.standard_normal(self.spaces.low.shape) for rng in self._rngs])
+        return {"action": self.actions(self._std * self._drift.step())}
 
 
 class Nudge(Wander):
@@ -51,7 +46,7 @@ class Nudge(Wander):
 
     def begin(self, asks: Sequence[Ask]) -> None:
         super().begin(asks)
-        angles = np.array([rng.uniform(0, 2 * np.pi) for rng in self._rngs])
+        angles = np.array([rng.uniform(0, 2 * np.pi) for rng in self._drift.rngs])
         self._beside_m = BESIDE_M * np.column_stack([np.cos(angles), np.sin(angles)])
         self._object_m = np.zeros((len(asks), 2))
 
