@@ -79,7 +79,7 @@ def test_a_camera_that_stands_elsewhere_is_found_unaided(tmp_path):
 
 
 def test_a_refused_fit_leaves_the_earlier_file(tmp_path):
-    file, earlier = tmp_path / "c.yaml", "camera: {calibration: {}}\n"
+    file, earlier = tmp_path / "c.yaml", "camera: {calibration: {}}\nsim: {draw: {}}\n"
     file.write_text(earlier)
     words = ("graph=false", "calibrate.tilt_deg=0", "calibrate.poses=12")
     with Run("calibrate", "--to", file, *words) as run:
