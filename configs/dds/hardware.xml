@@ -24,6 +24,8 @@
         <transport_id>loopback</transport_id>
       </userTransports>
       <useBuiltinTransports>false</useBuiltinTransports>
+      <!-- See simulation.xml. Discovery goes by UDP here, and keeps its usual ports. -->
+      <port><offsetd3>11</offsetd3></port>
       <builtin>
         <metatrafficUnicastLocatorList>
           <locator><udpv4><address>127.0.0.1</address></udpv4></locator>

@@ -16,6 +16,8 @@
     <rtps>
       <userTransports><transport_id>memory</transport_id></userTransports>
       <useBuiltinTransports>false</useBuiltinTransports>
+      <!-- Each node adds its own shift to these: see workflows/shared_memory.py. -->
+      <port><offsetd1>10</offsetd1><offsetd3>11</offsetd3></port>
       <builtin>
         <discovery_config>
           <leaseDuration><sec>3</sec></leaseDuration>

@@ -25,8 +25,9 @@ from trajectory_msgs.msg import JointTrajectory
 from rl_robot.config.compose import compose
 from rl_robot.config.reading import read_settings
 from rl_robot.nodes import names
-from rl_robot.workflows.graph import TUNING, free_shared_memory, reserve_graph
+from rl_robot.workflows.graph import TUNING, reserve_graph
 from rl_robot.workflows.job import VARIABLE, Job
+from rl_robot.workflows.shared_memory import free_shared_memory
 from tests.graph.evidence import episode_paths, sockets
 from tests.graph.harness import QUICK, Probe, Run, until
 

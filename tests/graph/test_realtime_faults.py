@@ -25,7 +25,7 @@ from sensor_msgs.msg import CompressedImage, Image
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
 from rl_robot.nodes import names
-from tests.graph.evidence import episode_paths, read_episode
+from tests.graph.evidence import episode_paths, read_episode, shared_memory
 from tests.graph.harness import QUICK, Run
 
 PERIOD_S = 0.1
@@ -40,6 +40,10 @@ SETTINGS = (
 
 def seconds(stamp: Any) -> float:
     return stamp.sec + stamp.nanosec / 1e9
+
+
+def _ports(pid: int) -> set[str]:
+    return {path for path, _ in shared_memory([pid]) if "port" in path}
 
 
 class Rig:
@@ -234,13 +238,16 @@ def test_a_requested_stop_latches_against_commands_and_unconfirmed_resumes(rig):
 @pytest.mark.parametrize("node", ["policy", "arm"])
 def test_the_arm_stops_within_two_periods_of_a_commanding_nodes_death(rig, node):
     rig.under_way()
-    since = len(rig.run.lines)
+    since, ports = len(rig.run.lines), _ports(rig.run.pid(node))
     rig.run.kill(node)
     rig.run.said(f"the {node} node ended by SIGKILL", since)
     stood = rig.waits_for_the_operator()
     end = rig.trajectories[-1].points[-1]
     assert seconds(end.time_from_start) <= 2 * PERIOD_S and not any(end.velocities)
     assert np.abs(np.angle(np.exp(1j * (stood - end.positions)))).max() < 0.01
+    # Others may go on writing to a dead node's ports, and a successor on them would be deaf.
+    successors = rig.run.until(lambda: _ports(rig.run.pid(node)), "the successor's ports")
+    assert not ports & successors
 
 
 def test_clearing_a_driver_fault_never_resumes_the_old_target(rig):

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from rl_robot.config.errors import UserError, unknown
 from rl_robot.data.files import reserve_stdout
 from rl_robot.workflows.job import VARIABLE, Job
+from rl_robot.workflows.shared_memory import take_fresh_ports
 from rl_robot.workflows.stages import Progress
 
 NODES = {
@@ -45,6 +46,7 @@ def run_node(name: str, ros_arguments: Sequence[str], progress: Progress) -> Non
     if name != "sim":  # or MuJoCo loads GLFW, which starts a process of its own
         os.environ["MUJOCO_GL"] = "disable"
     results = reserve_stdout()
+    take_fresh_ports()
 
     import rclpy
     from rclpy.signals import SignalHandlerOptions

@@ -3,11 +3,8 @@
 Only the standard library is imported, since a launch file loads this under ROS's own Python.
 """
 
-import fcntl
 import os
-import re
 import shlex
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -16,6 +13,7 @@ from pathlib import Path
 from rl_robot.config.errors import UserError
 from rl_robot.config.resources import resource
 from rl_robot.workflows.job import VARIABLE, Job
+from rl_robot.workflows.shared_memory import PROFILE, claim, free_after_run, free_shared_memory
 
 LEADER = "coordinator"
 """The job is over when this node ends. Any other that dies is started again."""
@@ -29,12 +27,7 @@ NODES = {
     "doctor": (),
 }
 SIMULATION_DOMAINS = range(120, 220)
-SHARED_MEMORY = Path("/dev/shm")
-SEGMENT = re.compile(r"fastrtps_(port\d+|[0-9a-f]+)")
-PORT = "fastrtps_port"
-SETTLED_S = 1.0
 FAST_DDS = "rmw_fastrtps_cpp"
-PROFILE = "FASTRTPS_DEFAULT_PROFILES_FILE"
 TUNING = {
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
@@ -68,18 +61,18 @@ def reserve_graph(job: Job) -> Iterator[Graph]:
     user_domain = os.environ.get("ROS_DOMAIN_ID") or "0"
     with ExitStack() as held:
         if job.config.simulated:
-            free = (d for d in SIMULATION_DOMAINS if str(d) != user_domain and _claim(d, held))
+            free = (d for d in SIMULATION_DOMAINS if str(d) != user_domain and claim(d, held))
             if (domain := next(free, None)) is None:
                 raise UserError(f"{len(SIMULATION_DOMAINS)} simulated runs are running already")
             free_shared_memory(domain)
-            held.callback(_free_after_run, domain)
+            held.callback(free_after_run, domain)
             namespace = f"/sim_{domain}"
             network = {"ROS_DOMAIN_ID": str(domain), **_confinement("simulation")}
         else:
-            if job.verb != "doctor" and not _claim(f"arm-{user_domain}", held):
+            if job.verb != "doctor" and not claim(f"arm-{user_domain}", held):
                 raise UserError(f"another rl-robot command has the arm in ROS domain {user_domain}")
             free_shared_memory()
-            held.callback(_free_after_run)
+            held.callback(free_after_run)
             namespace, network = "/", _hardware_network(job)
         if job.writes:
             held.callback(_remove_torn_videos, job.folder.root)
@@ -88,54 +81,6 @@ def reserve_graph(job: Job) -> Iterator[Graph]:
             environment |= {"ROS_LOCALHOST_ONLY": "", "ROS_DISCOVERY_SERVER": ""}
             environment |= {"ROS_STATIC_PEERS": "", "FASTDDS_DEFAULT_PROFILES_FILE": ""}
         yield Graph(_nodes(job), namespace, network, environment)
-
-
-def free_shared_memory(domain: int | None = None) -> None:
-    """Removes what dead Fast DDS processes left: their segments, and an idle domain's ports.
-
-    A living process may still write to a dead one's port, which its successor will take over.
-    So the other ports, some of which all domains share, go only once no process is left.
-    """
-    names = {found[0] for name in os.listdir(SHARED_MEMORY) if (found := SEGMENT.search(name))}
-    ports = {name for name in names if name.startswith(PORT)}
-    alive = [not _free(name) for name in names - ports]
-    for port in ports:
-        if (int(port.removeprefix(PORT)) - 7400) // 250 == domain:
-            _free(port, settled_s=0)
-        elif not any(alive) or _half_made(port):
-            _free(port)
-
-
-def _free_after_run(domain: int | None = None) -> None:
-    """A node that had only just started leaves a marker that is too young to be judged."""
-    made_s = 0.0
-    for marker in SHARED_MEMORY.glob("fastrtps_*_el"):
-        with suppress(OSError):
-            made_s = max(made_s, marker.stat().st_mtime)
-    time.sleep(min(SETTLED_S, max(0.0, made_s + SETTLED_S - time.time())))
-    free_shared_memory(domain)
-
-
-def _free(name: str, settled_s: float = SETTLED_S) -> bool:
-    """A living owner holds a lock on a marker beside its segment, or is about to if it is new."""
-    files = (name, f"sem.{name}_mutex", f"{name}_el", f"{name}_sl")
-    with suppress(OSError), ExitStack() as held:
-        paths = [path for file in files if (path := SHARED_MEMORY / file).exists()]
-        markers = [path for path in paths if path.name in files[2:]]
-        if all(time.time() - path.stat().st_mtime >= settled_s for path in markers or paths):
-            for marker in markers:
-                fcntl.flock(held.enter_context(marker.open()), fcntl.LOCK_EX | fcntl.LOCK_NB)
-            for path in paths:
-                path.unlink(missing_ok=True)
-            return True
-    return False
-
-
-def _half_made(port: str) -> bool:
-    """A kill can leave a port with no size yet. Fast DDS can neither open nor replace that one."""
-    with suppress(OSError):
-        return (SHARED_MEMORY / port).stat().st_size <= 1
-    return False
 
 
 def _remove_torn_videos(run_dir: Path) -> None:
@@ -171,21 +116,3 @@ def _confinement(profile: str) -> dict[str, str]:
         "ROS_AUTOMATIC_DISCOVERY_RANGE": "SYSTEM_DEFAULT",
         PROFILE: str(resource("configs", "dds", f"{profile}.xml")),
     }
-
-
-def _claim(name: object, held: ExitStack) -> bool:
-    """Locks a name among all who share this machine's shared memory, whichever user they are."""
-    path = SHARED_MEMORY / f"rl_robot-{name}.lock"
-    with suppress(FileExistsError):
-        path.touch(0o644, exist_ok=False)
-    try:
-        file = path.open()
-    except PermissionError:
-        return False
-    try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        file.close()
-        return False
-    held.enter_context(file)
-    return True

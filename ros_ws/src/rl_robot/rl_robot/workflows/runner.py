@@ -13,7 +13,8 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from rl_robot.config.errors import USER_ERROR_STATUS, Reported
-from rl_robot.workflows.graph import LEADER, Graph, free_shared_memory
+from rl_robot.workflows.graph import LEADER, Graph
+from rl_robot.workflows.shared_memory import free_shared_memory
 
 MAX_CRASHES = 3
 """So many of one node, within `CRASH_WINDOW_S`, end the run. A kill is not a crash."""
