@@ -8,16 +8,12 @@ import numpy as np
 import pytest
 import yaml
 
-from rl_robot.config.compose import (
-    GROUPS,
-    check_same_meaning,
-    compose,
-    meaning,
-    read_settings,
-    to_yaml,
-)
+from rl_robot.config.compose import compose, to_yaml
 from rl_robot.config.errors import UserError
+from rl_robot.config.groups import GROUPS
+from rl_robot.config.meaning import check_same_meaning, meaning
 from rl_robot.config.plugins import build
+from rl_robot.config.reading import read_settings
 from rl_robot.config.resources import resource
 from rl_robot.config.schema import Config
 from rl_robot.config.structure import structure

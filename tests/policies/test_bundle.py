@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from rl_robot.config.compose import compose, meaning
+from rl_robot.config.compose import compose
 from rl_robot.config.errors import UserError
+from rl_robot.config.meaning import meaning
 from rl_robot.data.demonstration import Demonstration
 from rl_robot.policies import features
 from rl_robot.policies.assembly import Policies

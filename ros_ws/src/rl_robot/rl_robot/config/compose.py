@@ -4,32 +4,28 @@ import dataclasses
 import json
 import logging
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from rl_robot.config.errors import UserError, unknown
+from rl_robot.config.groups import GROUPS, choose, compose_groups, is_repeated, own_folder, shipped
+from rl_robot.config.meaning import (  # noqa: F401
+    ENVIRONMENT,
+    FREE,
+    MEANING,
+    check_same_meaning,
+    flatten,
+    meaning,
+)
 from rl_robot.config.plugins import TARGET, kind, targets
-from rl_robot.config.reading import Dumper, Settings, kind_at, read_settings, read_text, read_value
-from rl_robot.config.resources import resource
+from rl_robot.config.reading import Dumper, Settings, kind_at, read_settings, read_value
 from rl_robot.config.schema import Config
 from rl_robot.config.structure import convert, structure
 
-GROUPS = ("task", "robot", "camera", "base", "reward", "explorer", "learner", "method")
 HARDWARE = "robot=kinova"
-ENVIRONMENT = ("env", "frame_stack", "action_repeat")
-MEANING = (
-    *(*ENVIRONMENT, "pixels", "steering", "safety_filter"),
-    *("seed", "task", "base", "reward", "residual", "learner", "sim", "camera.calibration"),
-    *("robot.driver", "robot.model", "robot.rate_hz", "robot.speed", "robot.tool_offset_m"),
-    *("robot.fingertip_m", "robot.home_deg", "camera.encoder", "camera.rescore"),
-)
-"""The keys that give a run's episodes and weights their meaning."""
-FREE = ("sim.realtime", "sim.reset", "sim.faults", "sim.distro", "sim.camera_rate_hz")
-"""The exceptions among them."""
-_DEFAULTED = tuple(group for group in GROUPS if group != "method")
 _NUMBER_OR_TEXT = ("camera.source.address",)
 
 _log = logging.getLogger(__name__)
@@ -44,27 +40,27 @@ def compose(words: Sequence[str], stored: Settings | None = None) -> Config:
             _log.warning(f"{key} is given twice: {values[key]} replaces {text}")
     if data := data_words(words):
         values["data"] = json.dumps(data, ensure_ascii=False)
-    folder = _own_folder(values.pop("config_dir", None))
+    folder = own_folder(values.pop("config_dir", None))
     if "recipe" in values:
-        choices = read_settings(_choose("recipe", values.pop("recipe"), folder))
+        choices = read_settings(choose("recipe", values.pop("recipe"), folder))
         for group in choices.keys() - set(GROUPS):
             raise unknown("group in a recipe", group, GROUPS)
         values = {group: str(name) for group, name in choices.items()} | values
-    files = {
-        group: _choose(group, values.pop(group), folder) for group in GROUPS if group in values
-    }
-    settings = _merge(dataclasses.asdict(Config()), _compose_groups(files, folder))
+    files = {group: choose(group, values.pop(group), folder) for group in GROUPS if group in values}
+    paths = [text for key, text in pairs if key == "settings"]
+    layers = [read_settings(Path(path).expanduser()) for path in paths]
+    values.pop("settings", None)
+    _check_words(values)
+    settings = _merge(dataclasses.asdict(Config()), compose_groups(files, folder))
     named = set(targets(settings))
     workers = {key: settings["ray"][key] for key in ("address", "workers", "evaluators")}
     settings = _merge(_merge(settings, stored or {}), {"ray": workers})  # never a stored run's
-    files = {group: path for group, path in files.items() if not _is_repeated(path, settings)}
+    files = {group: path for group, path in files.items() if not is_repeated(path, settings)}
     if files:  # over the stored run, and over the other groups' defaults
-        settings = _merge(settings, _compose_groups(files, folder, alone=True))
-    for path in (text for key, text in pairs if key == "settings"):
-        layer = read_settings(Path(path).expanduser())
+        settings = _merge(settings, compose_groups(files, folder, alone=True))
+    for layer in layers:
         settings = _merge(settings, layer, checked=True)
         named.update(targets(layer))
-    values.pop("settings", None)
     for key in sorted(values, key=lambda key: not key.endswith(TARGET)):  # a class, then its keys
         layer = _word_layer(settings, key, values[key])
         settings = _merge(settings, layer, checked=not key.startswith("+"))
@@ -76,21 +72,32 @@ def compose(words: Sequence[str], stored: Settings | None = None) -> Config:
         raise UserError(f"these settings are for a real arm, which moves only with {HARDWARE}")
     if config.simulated and HARDWARE in words:
         raise UserError(f"these settings are for the simulator, so {HARDWARE} cannot use them")
+    if config.safety_filter and not config.safety_filter.startswith("sha256-"):
+        raise UserError("safety_filter=RUN is for 'rl-robot train', and goes on its command line")
     _check_stored_targets(settings, named)
     return config
+
+
+def _check_words(values: Mapping[str, str]) -> None:
+    """Those that the schema alone can judge, since Hydra takes longer to load than all the rest."""
+    defaults = dataclasses.asdict(Config())
+    for key, text in values.items():
+        if dataclasses.is_dataclass(kind_at(tuple(key.split("."))[:-1])):
+            structure(Config, _word_layer(defaults, key, text))
 
 
 def _check_stored_targets(settings: Settings, named: set[str]) -> None:
     """Even a shipped class runs only in its own place: a camera named as a reward would connect."""
     if not (stored := set(targets(settings)) - named):
         return
-    shipped = [pair for tree in _shipped() for pair in flatten(tree)]
+    ours = [pair for tree in shipped() for pair in flatten(tree)]
     for key, value in flatten(settings):
         place = re.sub(r"^camera\.extra\.[^.]+", "camera.source", key)
         for target in stored.intersection(targets({key.rpartition(".")[2]: value})):
-            if (place, target) not in shipped:
+            if (place, target) not in ours:
+                how = f", as {key}={target}" * (value == target)
                 raise UserError(
-                    f"the stored settings would run {target}; name it again to allow that"
+                    f"the stored settings would run {target}; name it again to allow that{how}"
                 )
 
 
@@ -111,41 +118,6 @@ def data_words(words: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(str(Path(path).expanduser().resolve()) for path in paths))
 
 
-def check_same_meaning(
-    config: Config,
-    stored: Settings,
-    allowed: Sequence[str] = FREE,
-    keys: Sequence[str] = MEANING,
-    who: tuple[str, str] = ("this run", "it"),
-) -> None:
-    """Refuses a change to a key under which a run's data was made."""
-    old, new = dict(flatten(stored)), dict(flatten(dataclasses.asdict(config)))
-    # A key that is newer than the run may have its default, and no other value.
-    defaults = [
-        pair for tree in (dataclasses.asdict(Config()), *_shipped()) for pair in flatten(tree)
-    ]
-    added = [key for key, value in new.items() if key not in old and (key, value) not in defaults]
-    for key in (*sorted(old), *added):
-        if under(key, keys) and not under(key, allowed) and old.get(key) != new.get(key):
-            was, now = json.dumps(old.get(key)), json.dumps(new.get(key))
-            raise UserError(
-                f"{who[0]} was made with {key}={was}, so {who[1]} cannot use {key}={now}"
-            )
-
-
-def meaning(config: Config | Settings, without: Sequence[str] = ()) -> Settings:
-    """The settings that travel with a policy. They hold no address, path or workspace."""
-    settings: Settings = {}
-    for key, value in flatten(config if isinstance(config, dict) else dataclasses.asdict(config)):
-        if under(key, MEANING) and not under(key, [*FREE, *without]):
-            *parents, name = key.split(".")
-            branch = settings
-            for parent in parents:
-                branch = branch.setdefault(parent, {})
-            branch[name] = value
-    return settings
-
-
 def to_yaml(config: Config) -> str:
     return str(
         yaml.dump(dataclasses.asdict(config), Dumper=Dumper, sort_keys=False, allow_unicode=True)
@@ -157,66 +129,6 @@ def _split(word: str) -> tuple[str, str]:
     if not key or not equals:
         raise UserError(f"expected key=value, not '{word}'")
     return key, text
-
-
-def _own_folder(config_dir: str | None) -> Path | None:
-    if config_dir is not None and not Path(config_dir).expanduser().is_dir():
-        raise UserError(f"the config folder {config_dir} does not exist")
-    return None if config_dir is None else Path(config_dir).expanduser().resolve()
-
-
-def _choose(group: str, name: str, own: Path | None) -> Path:
-    """The file for `group=name`. The user's own hides a shipped one of that name."""
-    folders = filter(None, [resource("configs"), own])
-    files = {path.stem: path for folder in folders for path in folder.glob(f"{group}/*.y*ml")}
-    if name not in files:
-        raise unknown(group, name, files)
-    return files[name]
-
-
-def _read_group(path: Path) -> tuple[str, Settings]:
-    """The package that a group's file fills, which is the group unless a header says otherwise."""
-    if re.search(r"^#\s*@package\s+_global_", read_text(path), re.MULTILINE):
-        return "_global_", read_settings(path)
-    return path.parent.name, read_settings(path, under=(path.parent.name,))
-
-
-def _nested(path: Path) -> Settings:
-    package, settings = _read_group(path)
-    return settings if package == "_global_" else {package: settings}
-
-
-def _is_repeated(path: Path, settings: Settings) -> bool:
-    """A shipped choice that is in force, such as `robot=kinova`, must not undo a run's values."""
-    return path.parents[1] == resource("configs") and _same_plugins(_nested(path), settings)
-
-
-def _same_plugins(layer: object, base: object) -> bool:
-    if not isinstance(layer, dict) or not isinstance(base, dict):
-        return True
-    same = kind(layer) in (None, kind(base))
-    return same and all(_same_plugins(part, base.get(name)) for name, part in layer.items())
-
-
-def _compose_groups(files: Mapping[str, Path], own: Path | None, alone: bool = False) -> Settings:
-    """Hydra's composition of the files, and unless `alone` of the other groups' defaults."""
-    import hydra
-    from hydra.core.config_store import ConfigStore
-    from omegaconf import OmegaConf
-
-    overrides = [f"{group}=_chosen_" for group in files]
-    overrides += [f"~{group}" for group in _DEFAULTED if alone and group not in files]
-    if own is not None:
-        overrides.append(f"hydra.searchpath=[{json.dumps(f'file://{own}', ensure_ascii=False)}]")
-    chosen = {group: _read_group(path) for group, path in files.items()}
-    try:
-        for group, (package, settings) in chosen.items():
-            ConfigStore.instance().store("_chosen_", settings, group, package)
-        with hydra.initialize_config_dir(str(resource("configs")), version_base=None):
-            tree = OmegaConf.to_container(hydra.compose("config", overrides), resolve=False)
-    except Exception as error:  # Hydra and OmegaConf share no base class
-        raise UserError(f"cannot compose the settings: {error}") from error
-    return {str(key): value for key, value in dict(tree or {}).items()}  # type: ignore[arg-type]
 
 
 def _merge(base: Settings, layer: Settings, checked: bool = False, prefix: str = "") -> Settings:
@@ -256,19 +168,3 @@ def _word_layer(settings: Settings, key: str, text: str) -> Settings:
     for name in reversed(keys):
         layer = {name: layer}
     return dict(layer)
-
-
-def flatten(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for name, value in settings.items():
-        if isinstance(value, dict) and value:
-            yield from flatten(value, f"{prefix}{name}.")
-        else:
-            yield f"{prefix}{name}", value
-
-
-def under(key: str, parents: Sequence[str]) -> bool:
-    return any(f"{key}.".startswith(f"{parent}.") for parent in parents)
-
-
-def _shipped() -> list[Settings]:
-    return [_nested(path) for group in GROUPS for path in resource("configs", group).glob("*.yaml")]

@@ -26,7 +26,8 @@ def resolve(target: Any) -> Any:
     try:
         return pkgutil.resolve_name(target)
     except (ImportError, AttributeError, SyntaxError, TypeError, ValueError) as error:
-        raise UserError(f"cannot use {TARGET}={target}: {error}") from error
+        advice = "; install it, or put it on PYTHONPATH" * isinstance(error, ModuleNotFoundError)
+        raise UserError(f"cannot use {TARGET}={target}: {error}{advice}") from error
 
 
 def kind(section: Mapping[str, Any]) -> object:

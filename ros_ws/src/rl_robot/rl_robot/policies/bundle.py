@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from rl_robot.config.compose import compose_unmoving, meaning
+from rl_robot.config.compose import compose_unmoving
 from rl_robot.config.errors import UserError
+from rl_robot.config.meaning import meaning
 from rl_robot.config.schema import Config
 from rl_robot.data.demonstration import Demonstration
 from rl_robot.data.episode import BASE_POLICY

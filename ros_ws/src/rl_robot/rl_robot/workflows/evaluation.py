@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from rl_robot.config.compose import meaning
+from rl_robot.config.meaning import meaning
 from rl_robot.config.schema import Config
 from rl_robot.data.episode import Episode
 from rl_robot.data.region import Region

@@ -5,8 +5,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from rl_robot.config.compose import Settings, read_settings
 from rl_robot.config.errors import UserError
+from rl_robot.config.reading import Settings, read_settings
 from rl_robot.config.schema import Config
 from rl_robot.config.structure import structure
 from rl_robot.data.files import write_atomically

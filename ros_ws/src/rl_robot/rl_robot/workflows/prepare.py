@@ -9,16 +9,10 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from rl_robot.config.compose import (
-    FREE,
-    Settings,
-    check_same_meaning,
-    compose,
-    meaning,
-    read_settings,
-    to_yaml,
-)
+from rl_robot.config.compose import compose, to_yaml
 from rl_robot.config.errors import UserError
+from rl_robot.config.meaning import FREE, check_same_meaning, meaning
+from rl_robot.config.reading import Settings, read_settings
 from rl_robot.config.schema import Config
 from rl_robot.data.files import write_atomically
 from rl_robot.runs.folder import RunFolder
@@ -212,8 +206,6 @@ def checked_config(
     config = compose(words, layer)
     if config.env:
         raise UserError(f"{config.env} is not the arm's; use it with 'rl-robot pretrain'")
-    if config.safety_filter and not config.safety_filter.startswith("sha256-"):
-        raise UserError("safety_filter=RUN is for 'rl-robot train', and goes on its command line")
     if config.simulated and config.sim.reset == "manual":
         config = replace(config, operator=True, sim=replace(config.sim, realtime=True))
     if config.task.scene.get("path"):  # so that the run can be used from any folder

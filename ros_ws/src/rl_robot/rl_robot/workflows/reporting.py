@@ -7,9 +7,12 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from rl_robot.config.compose import FREE, GROUPS, compose_unmoving, flatten, read_settings, under
+from rl_robot.config.compose import compose_unmoving
 from rl_robot.config.errors import UserError
+from rl_robot.config.groups import GROUPS
+from rl_robot.config.meaning import FREE, flatten, under
 from rl_robot.config.plugins import TARGET, build
+from rl_robot.config.reading import read_settings
 from rl_robot.config.resources import resource
 from rl_robot.config.schema import Config
 from rl_robot.config.structure import structure

@@ -7,9 +7,10 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from rl_robot.config.compose import read_settings, to_yaml
+from rl_robot.config.compose import to_yaml
 from rl_robot.config.errors import UserError
 from rl_robot.config.plugins import build
+from rl_robot.config.reading import read_settings
 from rl_robot.config.schema import Config
 from rl_robot.config.structure import structure
 from rl_robot.data.dataset import Dataset

@@ -4,15 +4,9 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from rl_robot.config.compose import (
-    FREE,
-    MEANING,
-    Settings,
-    check_same_meaning,
-    meaning,
-    read_settings,
-)
 from rl_robot.config.errors import UserError
+from rl_robot.config.meaning import FREE, MEANING, check_same_meaning, meaning
+from rl_robot.config.reading import Settings, read_settings
 from rl_robot.config.resources import resource
 from rl_robot.config.schema import Config, WorldDraw
 from rl_robot.config.structure import structure

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from rl_robot.config.compose import meaning
+from rl_robot.config.meaning import meaning
 from rl_robot.config.schema import Config
 from rl_robot.data.dataset import Dataset, set_aside
 from rl_robot.data.demonstration import Demonstration

@@ -4,8 +4,10 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from rl_robot.config.compose import Settings, data_words, read_settings, under
+from rl_robot.config.compose import data_words
 from rl_robot.config.errors import UserError
+from rl_robot.config.meaning import under
+from rl_robot.config.reading import Settings, read_settings
 from rl_robot.config.schema import Config
 from rl_robot.runs.folder import RunFolder
 from rl_robot.workflows import forking
