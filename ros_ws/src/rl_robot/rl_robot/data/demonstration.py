@@ -4,20 +4,18 @@ from collections.abc import Mapping
 from functools import cached_property
 
 import numpy as np
-from scipy.interpolate import make_interp_spline
-from scipy.spatial.transform import Rotation, Slerp
 
 from rl_robot.config.errors import UserError
 from rl_robot.config.schema import Config
 from rl_robot.data.episode import CARRIED, NOT_ROWS
 from rl_robot.data.plane import TablePlane
 from rl_robot.data.poses import displaced
+from rl_robot.data.resampling import POSES, resampled
 from rl_robot.data.types import DEPTH, VISIBLE, Array, Box, Track
 
 TRACK = len(Track._fields)
 WIDTHS = {"stamp": (), "action": (8,), "tool_pose": (7,), "object_track": (TRACK,)}
 KEYS = (*WIDTHS, *NOT_ROWS)
-POSES = ("action", "tool_pose")
 OTHERS = "other_tracks"
 """(T+1, K, 5): the object's tracks in further demonstrations, where there are any."""
 FEATURES = "image_features"
@@ -102,6 +100,10 @@ class Demonstration:
                 "the demonstration has no image features; record it with camera.encoder"
             )
         return np.array([one[FEATURES] for one in everyone])
+
+    def check_same_camera(self, theirs: "Demonstration", source: object) -> None:
+        if (theirs.image.shape, theirs.uses_depth) != (self.image.shape, self.uses_depth):
+            raise UserError(f"{source} was made with another camera: its size or its depth differs")
 
     def path_of(self, track: Array) -> Array:
         """(..., 5) rows of `object_track` as (..., 4) rows of a path."""
@@ -192,15 +194,8 @@ def _retimed(arrays: Mapping[str, Array], rows_per_s: float) -> dict[str, Array]
             f"and the most is {MAX_STEPS}"
         )
     times = np.linspace(stamps[0], stamps[-1], steps + 1)
-    retimed = dict(arrays)
-    for key in arrays.keys() - set(NOT_ROWS):
-        retimed[key] = make_interp_spline(stamps, arrays[key], k=1)(times)
-    # A gripper goal is sent once, and seen or unseen has no in-between.
-    later = np.minimum(np.searchsorted(stamps, times - 1e-6), len(stamps) - 1)
-    for old, new in zip([arrays, *_others(arrays)], [retimed, *_others(retimed)], strict=True):
-        for key in old.keys() & POSES:
-            new[key][:, 3:7] = Slerp(stamps, Rotation.from_quat(old[key][:, 3:7]))(times).as_quat()
-        for key, column in (("action", 7), ("object_track", VISIBLE)):
-            if key in old:
-                new[key][:, column] = old[key][later, column]
-    return retimed
+    kinds = {name: key for key, name in STACKED.items()}
+    return {
+        key: array if key in NOT_ROWS else resampled(kinds.get(key, key), array, times, stamps)
+        for key, array in arrays.items()
+    }

@@ -19,6 +19,8 @@ class Nearest:
     Actions are never averaged: between two paths that were checked may lie one that was not.
     """
 
+    plays_each = True
+
     def __init__(self, demo: Demonstration, features: str, retarget: bool) -> None:
         if features not in SOURCES:
             raise unknown("base.features", features, SOURCES)

@@ -3,17 +3,15 @@
 from pathlib import Path
 
 import numpy as np
-from scipy.interpolate import make_interp_spline
-from scipy.spatial.transform import Rotation, Slerp
 
 from rl_robot.config.errors import UserError
-from rl_robot.config.plugins import TARGET
+from rl_robot.config.plugins import TARGET, resolve
 from rl_robot.config.schema import Config
 from rl_robot.data.dataset import Dataset
-from rl_robot.data.demonstration import RESCORED, STACKED, Demonstration
+from rl_robot.data.demonstration import STACKED, Demonstration
 from rl_robot.data.episode import Episode
 from rl_robot.data.formats.keypoints import CSV, H5, holds_keypoints
-from rl_robot.data.types import Array
+from rl_robot.data.resampling import resampled
 from rl_robot.policies.bundle import SETTINGS, Bundle
 from rl_robot.robot.tidy import tidy
 from rl_robot.vision.video import SUFFIXES
@@ -24,7 +22,6 @@ from rl_robot.workflows.rescoring import rescored_demo
 MAX_DEMONSTRATIONS = 20
 CONVERTED = "robot.npz"
 """What `replay` has made of a person's folder, kept there for its nodes."""
-UNBLENDED = {"action": np.s_[7:], "object_track": np.s_[3:], RESCORED: np.s_[3:]}
 
 
 def load_demonstration(job: Job) -> Demonstration:
@@ -39,7 +36,8 @@ def read_demonstration(path: Path, config: Config, *, rescore: bool = False) -> 
     """An episode's file, a recording's folder or a person's. What a person showed is tidied.
 
     Of several, the one whose object moved most typically is replayed. The others go with it,
-    stretched to its length, for the reward and `base=nearest` to choose among.
+    stretched to its length, for the reward and `base=nearest` to choose among. Where the base
+    plays each, that length is the longest one's, so that none is hurried.
     """
     if holds_keypoints(path):
         from rl_robot.workflows.human import from_person
@@ -72,7 +70,7 @@ def read_demonstration(path: Path, config: Config, *, rescore: bool = False) -> 
     )
     longest_s = max(episode.seconds for episode in episodes)
     chosen = episodes.pop(int(np.linalg.norm(moves[:, None] - moves, axis=-1).sum(axis=1).argmin()))
-    if config.base.get(TARGET, "").endswith(".Nearest"):  # it plays all, so none may be hurried
+    if config.base and getattr(resolve(config.base.get(TARGET)), "plays_each", False):
         chosen = chosen.with_arrays(stamp=chosen["stamp"] * (longest_s / chosen.seconds))
     phases = np.linspace(0, 1, chosen.steps + 1)
     stacked = {
@@ -87,17 +85,6 @@ def rewarded(demo: Episode, config: Config) -> Episode:
     """With the object's motion from `reward_demo`, if there is one."""
     if config.reward_demo is None:
         return demo
-    from rl_robot.workflows.filming import with_reward_demo
+    from rl_robot.workflows.reward_demo import with_reward_demo
 
     return with_reward_demo(demo, Path(config.reward_demo).expanduser(), config)
-
-
-def resampled(key: str, values: Array, at: Array) -> Array:
-    """At fractional rows. A gripper's goal, and what the camera saw or missed, are not blended."""
-    shown = np.arange(len(values))
-    stretched: Array = make_interp_spline(shown, values, k=1)(at)
-    if key in ("action", "tool_pose"):
-        stretched[:, 3:7] = Slerp(shown, Rotation.from_quat(values[:, 3:7]))(at).as_quat()
-    if key in UNBLENDED:
-        stretched[:, UNBLENDED[key]] = values[np.rint(at).astype(int), UNBLENDED[key]]
-    return stretched
