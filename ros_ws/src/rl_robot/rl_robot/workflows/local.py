@@ -1,6 +1,7 @@
 """Every stage in this process, around the simulator: `graph=false`."""
 
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -37,6 +38,8 @@ class LocalStages:
         self._env = RobotEnv(config, self._hardware, demo.steps)
         self._policies = Policies(config, demo)
         self._matcher = build(config.reward)
+        self._encoder = ThreadPoolExecutor(1)
+        self._video: Future[None] | None = None
 
     def run(self, attempt: Attempt, weights: Callable[[], bytes]) -> Episode:
         self._env.retreat(attempt.index)
@@ -56,10 +59,14 @@ class LocalStages:
         return episode.with_meta(true_success=episode.finished and self._world.succeeded())
 
     def save_video(self, episode: Episode, path: Path) -> None:
-        write_video(video_path(path), self._hardware.images, self._config.robot.rate_hz)
+        self.finish()
+        images, rate_hz = self._hardware.images, self._config.robot.rate_hz
+        self._video = self._encoder.submit(write_video, video_path(path), images, rate_hz)
 
     def finish(self) -> None:
-        """Nothing here runs in the background."""
+        video, self._video = self._video, None
+        if video:
+            video.result()
 
     def score(self, episode: Episode) -> Episode:
         with with_video(episode, self._config, self, self._folder.root) as filmed:
