@@ -20,6 +20,7 @@ class Display(logging.Handler):
         super().__init__()
         self._bars: Any = None
         self._tasks: dict[str, Any] = {}
+        self._parts: dict[str, int] = {}
         logger = logging.getLogger("rl_robot")
         logger.setLevel(logging.INFO)
         logger.addHandler(self)
@@ -44,10 +45,11 @@ class Display(logging.Handler):
             elif done == 0:
                 bars.reset(self._tasks[task])
             bars.update(self._tasks[task], completed=done, total=total or None, remark=remark)
-        elif total and (
-            done == total or (total >= 2 * LINES_A_TASK and done % (total // LINES_A_TASK) == 0)
-        ):
-            _say(f"{task} {done}/{total} {remark}".rstrip())
+        elif total:
+            part = done * LINES_A_TASK // total
+            if done == total or (total >= 2 * LINES_A_TASK and part != self._parts.get(task)):
+                _say(f"{task} {done}/{total} {remark}".rstrip())
+            self._parts[task] = part
 
     def stop(self) -> None:
         if self._bars is not None:

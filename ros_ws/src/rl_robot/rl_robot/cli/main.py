@@ -7,6 +7,7 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NoReturn
 
 from rl_robot.cli import verbs
@@ -81,5 +82,6 @@ def _run(arguments: Sequence[str], display: Display) -> int:
     results = reserve_stdout()
     result, text = options.verb(options, display)
     display.stop()
-    print(json.dumps(result) if options.json else text, file=results, flush=True)
+    with suppress(BrokenPipeError), results:  # as when `head` has read enough
+        print(json.dumps(result) if options.json else text, file=results)
     return 1 if result.get("ok") is False else 0
