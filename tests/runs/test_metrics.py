@@ -18,12 +18,12 @@ def test_a_missing_file_has_no_rows(path):
 
 
 def test_a_resume_after_a_cut_at_any_byte_gives_a_valid_file(path):
-    first = b'{"episode": 1}\n'
-    whole = first + b'{"episode": 2}\n'
+    first = b'{"kind": "a"}\n'
+    whole = first + b'{"kind": "b"}\n'
     for size in range(len(first), len(whole)):
         path.write_bytes(whole[:size])
-        assert read_metrics(path) == [{"episode": 1}]
-        MetricsLog(path).append({"episode": 2})
+        assert read_metrics(path) == [{"kind": "a"}]
+        MetricsLog(path).append({"kind": "b"})
         assert path.read_bytes() == whole
 
 
@@ -37,19 +37,20 @@ def test_numpy_values_and_non_finite_numbers_are_stored_as_strict_json(path):
 
 def test_a_full_disk_is_named_and_the_log_goes_on_afterwards(path):
     log = MetricsLog(path)
-    log.append({"episode": 1})
+    log.append({"kind": "a"})
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (path.stat().st_size + 5, limits[1]))
     try:
         with pytest.raises(UserError, match=r"cannot write .*metrics\.jsonl"):
-            log.append({"episode": 2})
+            log.append({"kind": "b"})
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    log.append({"episode": 2})
-    assert read_metrics(path) == log.rows == [{"episode": 1}, {"episode": 2}]
+    log.append({"kind": "b"})
+    assert read_metrics(path) == log.rows == [{"kind": "a"}, {"kind": "b"}]
 
 
-def test_damage_before_the_last_line_is_named(path):
-    path.write_text('{"episode": 1}\n{"epi\n{"episode": 3}\n')
+@pytest.mark.parametrize("line", ['{"kin', '{"episode": 2}', "[]"])
+def test_damage_before_the_last_line_is_named(path, line):
+    path.write_text(f'{{"kind": "a"}}\n{line}\n{{"kind": "c"}}\n')
     with pytest.raises(UserError, match="line 2 of"):
         read_metrics(path)

@@ -1,11 +1,13 @@
 import csv
 import json
+import re
 
 import pytest
 
 from rl_robot.config.compose import compose, to_yaml
 from rl_robot.config.errors import UserError
-from rl_robot.runs import plots
+from rl_robot.runs import metrics
+from rl_robot.runs.comparison import Run, write_comparison
 from rl_robot.workflows.reporting import report_runs
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")
@@ -74,12 +76,21 @@ def test_a_result_is_that_of_the_policy_that_the_run_has_now():
     best = {"kind": "evaluation", "step": 1, "best": True}
     worse, test = {"kind": "evaluation", "step": 2, "best": False}, {"kind": "test", "step": 1}
     update, unranked = {"kind": "update", "step": 2}, {"kind": "evaluation", "step": 3}
-    assert plots.result([best, update, worse, test]) is test
-    assert plots.result([best, test, update, worse]) is best
-    assert plots.result([best, update, unranked]) is unranked
+    assert metrics.result([best, update, worse, test]) is test
+    assert metrics.result([best, test, update, worse]) is best
+    assert metrics.result([best, update, unranked]) is unranked
+    assert metrics.best_evaluation([best, update, unranked]) is None
+    assert metrics.result([best, test, test | {"changed": ["sim.placement_m=0.1"]}]) is test
 
 
 def test_seeds_that_each_have_their_own_filter_are_pooled(tmp_path):
     roots = [run(tmp_path / f"{n}", [], f"seed={n}", f"safety_filter=sha256-{n}") for n in (0, 1)]
     runs = report_runs([*roots, run(tmp_path / "plain", [])], [], tmp_path / "out")["runs"]
     assert [row["group"] for row in runs] == ["filtered=true", "filtered=true", "filtered=false"]
+
+
+def test_a_dozen_settings_each_have_a_line_of_their_own(tmp_path):
+    runs = [Run(tmp_path, f"setting {n}", 0, "Simulation", online(n / 12)) for n in range(12)]
+    write_comparison(runs, tmp_path)
+    legend = (tmp_path / "success.svg").read_text().partition('id="legend_1"')[2]
+    assert len(set(re.findall(r'style="(fill: none;[^"]*)', legend))) == 12

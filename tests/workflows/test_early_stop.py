@@ -1,11 +1,15 @@
 """The training loop, on stages whose validation episodes end as the test says."""
 
 import numpy as np
+import pytest
 import safetensors.numpy
 
 from rl_robot.config.compose import compose
+from rl_robot.config.errors import UserError
 from rl_robot.data.dataset import Dataset
 from rl_robot.runs.folder import RunFolder
+from rl_robot.runs.metrics import best_evaluation, read_metrics, result
+from rl_robot.workflows.evaluation import evaluate
 from rl_robot.workflows.prepare import training_job
 from rl_robot.workflows.training import Training
 from tests.rewards.toy import toy_demo, toy_episode
@@ -40,9 +44,9 @@ class Scripted:
 def train(root, verdicts, *words):
     config = compose(["eval.final_episodes=0", "log.videos=false", *words])
     stages = Scripted(root, verdicts)
-    result = Training(config, DEMO, RunFolder(root), stages, lambda *_: None).run()
+    ended = Training(config, DEMO, RunFolder(root), stages, lambda *_: None).run()
     assert not stages.verdicts
-    return result["episodes"], result["holds"]
+    return ended["episodes"], ended["holds"]
 
 
 def test_it_stops_at_the_first_clean_streak_and_a_resume_adds_nothing_unless_asked(tmp_path):
@@ -62,3 +66,18 @@ def test_naming_a_number_of_episodes_asks_for_all_of_them(tmp_path):
 
     assert [stop_after(), stop_after("episodes=50"), stop_after()] == [15, 0, 0]
     assert stop_after("eval.stop_after=9", "episodes=50") == 9
+
+
+def test_training_on_without_evaluations_leaves_no_evaluation_of_the_policy(tmp_path):
+    train(tmp_path, [False] * 5, "episodes=1")
+    assert best_evaluation(read_metrics(RunFolder(tmp_path).metrics))["episode"] == 1
+    train(tmp_path, [], "episodes=2", "eval.every=0")
+    rows = read_metrics(RunFolder(tmp_path).metrics)
+    assert (best_evaluation(rows), result(rows)) == (None, {})
+
+
+def test_a_policy_that_is_always_cut_short_ends_its_evaluation_with_the_cause(tmp_path):
+    stages = Scripted(tmp_path, [])
+    stages.run = lambda *_: toy_episode(DEMO.arrays["object_track"], "a command was not finite")
+    with pytest.raises(UserError, match="10 times: a command was not finite"):
+        evaluate(stages, WEIGHTS, 0, "run", 1, lambda *_: None)

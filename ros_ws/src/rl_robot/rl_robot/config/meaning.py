@@ -49,7 +49,7 @@ def changes(
     for key in (*sorted(old), *(key for key in new if key not in old)):
         if not under(key, keys) or under(key, allowed) or old.get(key) == new.get(key):
             continue
-        if key in old or not any((key, new[key]) in flatten(t) for t in (Config(), *shipped())):
+        if key in old or not _is_default(key, new[key]):
             yield Change(*(f"{key}={json.dumps(side.get(key))}" for side in (old, new)))
 
 
@@ -75,3 +75,7 @@ def flatten(settings: Config | Mapping[str, Any], prefix: str = "") -> Iterator[
 
 def under(key: str, parents: Sequence[str]) -> bool:
     return any(f"{key}.".startswith(f"{parent}.") for parent in parents)
+
+
+def _is_default(key: str, value: object) -> bool:
+    return any((key, value) in flatten(tree) for tree in (asdict(Config()), *shipped()))

@@ -2,7 +2,8 @@
 
 import csv
 import io
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from rl_robot.data.files import write_atomically
-from rl_robot.runs import page, plots
+from rl_robot.runs import metrics, page, plots
 from rl_robot.runs.metrics import Row
 
 EFFORTS = {
@@ -22,6 +23,10 @@ EFFORTS = {
     "wall_seconds": "wall time (s)",
 }
 MEASURES = ("success", "return")
+Style = dict[str, Any]
+STYLES = [
+    {"color": f"C{n}", "linestyle": line} for line in ("-", "--", ":", "-.") for n in range(10)
+]
 COLUMNS: dict[str, tuple[str, Callable[[float], str]]] = {
     "episode": ("Episodes", "{:.0f}".format),
     "step": ("Steps", "{:.0f}".format),
@@ -48,9 +53,12 @@ def write_comparison(runs: Sequence[Run], to: Path) -> list[Row]:
     curves = [[_named(run) | point for point in _curve(run.rows)] for run in runs]
     results = [_named(run) | _result(run.rows) for run in runs]
     points = [point for curve in curves for point in curve]
+    styles = dict(
+        zip(dict.fromkeys(run.group for run in runs), itertools.cycle(STYLES), strict=False)
+    )
     with matplotlib.rc_context(page.STYLE):
         measured = [key for key in MEASURES if any(key in point for point in points)]
-        figures = {key: _figure(curves, key) for key in measured}
+        figures = {key: _figure(curves, key, styles) for key in measured}
         page.export(figures, to)
         drawn = {name: page.embedded(figure) for name, figure in figures.items()}
     _write_csv(to / "curves.csv", points)
@@ -87,6 +95,7 @@ def _efforts(rows: Sequence[Row]) -> list[Row]:
             spent = _numbers(by_step[row["step"]], ("step", "wall_seconds"))
         elif row["kind"] == "evaluation":
             validation_s += row.get("robot_seconds", 0)
+            spent = spent | _numbers(row, ["wall_seconds"])
         validated = {k: v + validation_s for k, v in spent.items() if k == "robot_seconds"}
         totals.append(spent | validated)
     return totals
@@ -101,7 +110,7 @@ def _result(rows: Sequence[Row]) -> Row:
     efforts = _efforts(rows)
     counted = [key for key in EFFORTS if any(key in effort for effort in efforts)]
     spent = {key: max(effort.get(key, 0) for effort in efforts) for key in counted}
-    return spent | _numbers(plots.result(rows), ("base_success", *MEASURES, "violations"))
+    return spent | _numbers(metrics.result(rows), ("base_success", *MEASURES, "violations"))
 
 
 def _table(results: Sequence[Row]) -> list[list[str]]:
@@ -117,30 +126,32 @@ def _table(results: Sequence[Row]) -> list[list[str]]:
     return table
 
 
-def _figure(curves: Sequence[list[Row]], key: str) -> Figure:
+def _figure(curves: Sequence[list[Row]], key: str, styles: Mapping[str, Style]) -> Figure:
     curves = [kept for curve in curves if (kept := [point for point in curve if key in point])]
     efforts = [x for x in EFFORTS if any(x in curve[0] for curve in curves)]
     figure, panels = page.panels([key.capitalize(), *[""] * (len(efforts) - 1)])
     for axes, x in zip(panels, efforts, strict=True):
-        for index, group in enumerate(dict.fromkeys(curve[0]["group"] for curve in curves)):
+        for group, style in styles.items():
             mine = [curve for curve in curves if curve[0]["group"] == group and x in curve[0]]
             lines = [np.array([(point[x], point[key]) for point in curve]).T for curve in mine]
             if lines:
-                _plot_seeds(axes, lines, colour=f"C{index}", label=group)
+                _plot_seeds(axes, lines, style, label=group)
         axes.set_xlabel(EFFORTS[x])
         axes.set_xlim(left=0)
         if key == "success":
             plots.as_shares(axes)
-    return page.with_legend(figure, columns=3)
+    return page.with_legend(figure)
 
 
-def _plot_seeds(axes: Axes, lines: Sequence[Any], *, colour: str, label: str) -> None:
+def _plot_seeds(axes: Axes, lines: Sequence[Any], style: Style, label: str) -> None:
     grid = np.unique(np.concatenate([x for x, _ in lines]))
     grid = grid[grid >= max(x[0] for x, _ in lines)]  # it would jump as each seed came and went
     everyone = [np.interp(grid, x, y) for x, y in lines]
     for x, y in lines:
-        axes.plot(x, y, ".-", color=colour, alpha=0.35, linewidth=0.8)
-    axes.plot(grid, np.median(everyone, axis=0), color=colour, label=label)
+        axes.plot(x, y, marker=".", alpha=0.35, linewidth=0.8, **style)
+    axes.plot(
+        grid, np.median(everyone, axis=0), marker="o" * (len(grid) == 1), label=label, **style
+    )
 
 
 def _write_csv(path: Path, rows: Sequence[Row]) -> None:

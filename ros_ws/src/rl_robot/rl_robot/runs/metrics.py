@@ -11,6 +11,8 @@ from rl_robot.config.errors import UserError
 from rl_robot.data.files import writing
 
 Row = dict[str, Any]
+UNRANKED = "unranked"
+"""The kind of row which says that the latest policy has replaced the best evaluated one."""
 
 _log = logging.getLogger(__name__)
 
@@ -27,6 +29,35 @@ class Mirror(Protocol):
 def read_metrics(path: Path) -> list[Row]:
     """The rows so far. A missing file has none, and a torn last line is ignored."""
     return _parse(_whole_lines(path), path)
+
+
+def best_evaluation(rows: Sequence[Row]) -> Row | None:
+    """The evaluation by which the run chose the policy that it has now, if one did."""
+    row = _evaluation_of_policy(rows)
+    return row if "best" in row else None
+
+
+def result(rows: Sequence[Row]) -> Row:
+    """Of the policy that the run has now: its last test, unless training went on, or evaluation.
+
+    A test under changed settings says nothing of the run's own.
+    """
+    for row in reversed(rows):
+        if row["kind"] in ("comparison", "test") and "changed" not in row:
+            return row
+        if row["kind"] in ("train", "update", UNRANKED):
+            break
+    return _evaluation_of_policy(rows)
+
+
+def _evaluation_of_policy(rows: Sequence[Row]) -> Row:
+    """A run that keeps its latest policy does not say which evaluation was `best`."""
+    for row in reversed(rows):
+        if row["kind"] == UNRANKED:
+            break
+        if row["kind"] == "evaluation" and row.get("best", True):
+            return row
+    return {}
 
 
 class MetricsLog:
@@ -92,8 +123,10 @@ def _parse(content: bytes, path: Path) -> list[Row]:
             row = json.loads(line)
         except ValueError:
             row = None
-        if isinstance(row, dict):
+        if isinstance(row, dict) and isinstance(row.get("kind"), str):
             rows.append(row)
         elif line.strip():
-            raise UserError(f"line {number} of {path} is not a JSON object: mend or delete it")
+            raise UserError(
+                f"line {number} of {path} is not a JSON object with a 'kind': mend or delete it"
+            )
     return rows

@@ -131,7 +131,7 @@ def _x(row: Row, number: int) -> int:
 def _scalars(row: Row) -> dict[str, float]:
     """A row's numbers and flags, under names such as `train/return`."""
     return {
-        f"{row.get('kind', 'train')}/{key}": float(value)
+        f"{row['kind']}/{key}": float(value)
         for key, value in row.items()
         if key != "episode" and isinstance(value, int | float)
     }

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import textwrap
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,8 @@ from matplotlib.figure import Figure
 from rl_robot.data.files import write_atomically
 
 COLUMNS = 4
+LEGEND_LETTERS, HANDLE_LETTERS, LEGEND_LINE_IN = 140, 8, 0.19
+"""How many letters fit across a figure, and an entry's line takes; and the height of a row."""
 STYLE: Any = {
     "pdf.fonttype": 42,  # publishers refuse the default, Type 3
     "text.parse_math": False,
@@ -54,15 +57,24 @@ def panels(titles: Sequence[str], widths: Sequence[float] = ()) -> tuple[Figure,
     return figure, [figure.add_subplot(grid[n], title=title) for n, title in enumerate(titles)]
 
 
-def with_legend(figure: Figure, columns: int = 6) -> Figure:
-    """One for all its panels."""
+def with_legend(figure: Figure) -> Figure:
+    """One for all its `panels`. The figure grows below them by each row after the first."""
     entries = {
         label: handle
         for axes in figure.axes
         for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
     }
-    if entries:
-        figure.legend(entries.values(), entries.keys(), loc="lower center", ncols=columns)
+    if not entries:
+        return figure
+    labels = [textwrap.fill(label, LEGEND_LETTERS - HANDLE_LETTERS) for label in entries]
+    columns = max(1, LEGEND_LETTERS // (max(map(len, labels)) + HANDLE_LETTERS))
+    figure.legend(entries.values(), labels, loc="lower center", ncols=columns)
+    lines = -(-sum(label.count("\n") + 1 for label in labels) // columns)
+    was = figure.get_figheight()
+    figure.set_figheight(height := was + LEGEND_LINE_IN * (lines - 1))
+    for axes in figure.axes:
+        left, bottom, width, tall = axes.get_position(original=True).bounds
+        axes.set_position((left, 1 - (1 - bottom) * was / height, width, tall * was / height))
     return figure
 
 

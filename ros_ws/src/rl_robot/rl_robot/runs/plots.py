@@ -8,7 +8,7 @@ from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from rl_robot.data.types import Array, Box, Image
-from rl_robot.runs.metrics import Row
+from rl_robot.runs.metrics import Row, best_evaluation
 
 MIN_WINDOW = 10
 WINDOWS_PER_CURVE = 20
@@ -16,8 +16,8 @@ WINDOWS_PER_CURVE = 20
 
 def series(rows: Sequence[Row], kind: str, key: str, x: str = "episode") -> tuple[Array, Array]:
     """The episodes, or other `x`, and the values of one metric, without the rows that lack it."""
-    pairs = [(r[x], r[key]) for r in rows if r["kind"] == kind and r.get(key) is not None]
-    episodes, values = np.array(pairs, dtype=float).reshape(-1, 2).T
+    pairs = [(row.get(x), row.get(key)) for row in rows if row["kind"] == kind]
+    episodes, values = np.array([p for p in pairs if None not in p], dtype=float).reshape(-1, 2).T
     return episodes, values
 
 
@@ -25,23 +25,6 @@ def trailing_mean(values: Array, window: int) -> Array:
     """The mean of each value and those before it, at most `window` in all."""
     sums = np.convolve(values, np.ones(window))[: len(values)]
     return sums / np.minimum(np.arange(len(values)) + 1, window)
-
-
-def best_evaluation(rows: Sequence[Row]) -> Row | None:
-    """The evaluation of the policy that the run kept."""
-    return next((r for r in reversed(rows) if r["kind"] == "evaluation" and r.get("best")), None)
-
-
-def result(rows: Sequence[Row]) -> Row:
-    """Of the policy that the run has now: its last test, unless training went on, or evaluation."""
-    for row in reversed(rows):
-        if row["kind"] in ("comparison", "test"):
-            return row
-        if row["kind"] in ("train", "update"):
-            break
-    evaluations = [row for row in rows if row["kind"] == "evaluation"]
-    last = (evaluations or [{}])[-1]
-    return ("best" in last and best_evaluation(rows)) or last
 
 
 def plot_training(

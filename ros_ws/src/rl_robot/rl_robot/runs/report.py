@@ -13,7 +13,7 @@ from rl_robot.data.episode import FINISHED, Episode, video_path
 from rl_robot.data.types import Array, Box
 from rl_robot.runs import origin, page, plots
 from rl_robot.runs.folder import RunFolder
-from rl_robot.runs.metrics import Row, read_metrics
+from rl_robot.runs.metrics import Row, best_evaluation, read_metrics, result
 
 POLICIES = ("base", "learned")
 COLOURS = {"demonstration": "#1f2937", "base": "#d9730d", "learned": "#2563eb"}
@@ -67,10 +67,11 @@ def write_report(
         simulated=simulated,
         colours=COLOURS,
         latest=(updates or training or [{}])[-1],
-        measured=plots.result([row for row in rows if row["kind"] != "comparison"]),
+        wall_seconds=max((row.get("wall_seconds") or 0 for row in rows), default=0),
+        measured=result([row for row in rows if row["kind"] != "comparison"]),
         compares=folder.demo.exists() or not updates,
         comparison=next((row for row in reversed(rows) if row["kind"] == "comparison"), None),
-        best=plots.best_evaluation(rows),
+        best=best_evaluation(rows),
         aborted=[(reason, count) for reason, count in outcomes.most_common() if reason != FINISHED],
         videos={n: _media(p) for n, p in videos.items() if p.is_file()},
         own={p: _media(p) for p in sorted(folder.figures.glob("[!.]*")) if p.suffix in MEDIA},

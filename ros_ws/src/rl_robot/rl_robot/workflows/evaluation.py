@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from rl_robot.config.errors import UserError
 from rl_robot.config.meaning import meaning
 from rl_robot.config.schema import Config
 from rl_robot.data.episode import Episode
@@ -20,6 +21,7 @@ from rl_robot.runs.metrics import MetricsLog, Row
 from rl_robot.workflows.stages import Attempt, Progress, Stages
 
 Z_95 = 1.959964
+MAX_ATTEMPTS = 10
 MATCHED_M = 0.012
 """How near the first start of a pair an operator must put the object for the second."""
 
@@ -31,29 +33,25 @@ def evaluate(
     stream: str,
     count: int,
     progress: Progress,
+    *,
     region: Region | None = None,
+    streak: int = 0,
+    reviewed: bool = False,
 ) -> list[Episode]:
-    """`count` scored episodes. The same seed and stream give the same starts."""
-    episodes = []
-    for index in range(count):
-        progress(stream, index, count, "")
-        attempt = Attempt(index, derive_seed(seed, stream, index), region=region)
-        episodes.append(_trial(stages, weights, attempt))
-    progress(stream, count, count, "")
-    return episodes
+    """`count` scored episodes, and on to `streak` for as long as none fails.
 
-
-def validate(stages: Stages, weights: bytes, config: Config, progress: Progress) -> list[Episode]:
-    """`eval.episodes` from fixed starts, and on to `eval.stop_after` for as long as none fails."""
+    The same seed and stream give the same starts. An operator judges those that are `reviewed`.
+    """
     episodes: list[Episode] = []
-    count = max(config.eval.episodes, config.eval.stop_after)
-    while (index := len(episodes)) < count:
-        progress("validation", index, count, "")
-        attempt = Attempt(index, derive_seed(config.seed, "validation", index))
-        if judged := stages.review(_trial(stages, weights, attempt), blind=False):
+    most = max(count, streak)
+    while (index := len(episodes)) < most:
+        progress(stream, index, most, "")
+        attempt = Attempt(index, derive_seed(seed, stream, index), region=region)
+        episode = _trial(stages, weights, attempt)
+        if judged := stages.review(episode, blind=False) if reviewed else episode:
             episodes.append(judged)
-            count = count if judged.meta["success"] else config.eval.episodes
-    progress("validation", len(episodes), len(episodes), "")
+            most = most if judged.meta["success"] else count
+    progress(stream, len(episodes), len(episodes), "")
     return episodes
 
 
@@ -134,6 +132,7 @@ def _means(rows: Sequence[Row]) -> dict[str, Any]:
 
 def _trial(stages: Stages, weights: bytes, attempt: Attempt) -> Episode:
     """An episode that a fault cut short says nothing of the policy, so it is run again."""
-    while (episode := stages.run(attempt, lambda: weights)).interrupted:
-        pass
-    return stages.score(episode)
+    for _ in range(MAX_ATTEMPTS):
+        if not (episode := stages.run(attempt, lambda: weights)).interrupted:
+            return stages.score(episode)
+    raise UserError(f"an episode was cut short {MAX_ATTEMPTS} times: {episode.meta['outcome']}")

@@ -4,6 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from rl_robot.config.errors import UserError
+from rl_robot.config.meaning import FREE, changes
+from rl_robot.config.reading import read_settings
 from rl_robot.policies.bundle import Bundle
 from rl_robot.runs.metrics import MetricsLog
 from rl_robot.workflows.demos import load_demonstration
@@ -24,20 +26,18 @@ def perform(job: Job, stages: Stages, progress: Progress) -> dict[str, Any]:
         return {**summary([episode]), "effort_file": str(effort_path(source))}
     if job.verb == "run":
         bundle = Bundle.load(source)
+        weights, region = bundle.weights, trained_region(bundle)
         episodes = evaluate(
-            stages,
-            bundle.weights,
-            config.seed,
-            "run",
-            config.episodes,
-            progress,
-            trained_region(bundle),
+            stages, weights, config.seed, "run", config.episodes, progress, region=region
         )
         return {**summary(episodes), "outcomes": [episode.meta["outcome"] for episode in episodes]}
     if job.verb == "train":
         result = Training(config, load_demonstration(job), folder, stages, progress).run()
     else:
         result = compare(stages, config, config.episodes, folder, progress)
+        changed = changes(config, read_settings(folder.config), [*FREE, "seed"])
+        if words := [change.now for change in changed]:  # so that it is not taken for the run's own
+            result["changed"] = words
         MetricsLog(folder.metrics).append(result)
     stages.finish()
     from rl_robot.workflows.reporting import report  # matplotlib is slow to load

@@ -22,9 +22,9 @@ from rl_robot.data.seeds import derive_seed
 from rl_robot.policies.bundle import SETTINGS, Bundle
 from rl_robot.runs import origin
 from rl_robot.runs.folder import RunFolder
-from rl_robot.runs.metrics import MetricsLog, Row
+from rl_robot.runs.metrics import UNRANKED, MetricsLog, Row
 from rl_robot.runs.mirrors import open_mirrors
-from rl_robot.workflows.evaluation import compare, outcome_row, summary, validate
+from rl_robot.workflows.evaluation import compare, evaluate, outcome_row, summary
 from rl_robot.workflows.sources import portable
 from rl_robot.workflows.stages import Attempt, Learned, Progress, Stages
 
@@ -44,11 +44,13 @@ class Training:
     ) -> None:
         self._config, self._demo, self._folder = config, demo, folder
         self._stages, self._progress, self._dataset = stages, progress, Dataset(folder.root)
+        self._settings = portable(asdict(config))
         origin.record_code(folder)
         mirrors = open_mirrors(folder, config.log, meaning(config))
         self._log = MetricsLog(folder.metrics, mirrors)
         self._trained = self._rows("train")
-        self._began_s = time.monotonic() - self._total("wall_seconds")
+        spent_s = max((row.get("wall_seconds", 0) for row in self._log.rows), default=0)
+        self._began_s = time.monotonic() - spent_s
         kept = (folder.policy / SETTINGS).exists()
         self._best_score = Bundle.load(folder.policy).notes.get("score") if kept else None
 
@@ -86,7 +88,7 @@ class Training:
                 self._folder.pending.unlink()
             else:
                 self._settle(episode)
-        for index in range(len(self._trained), len(self._dataset)):
+        for index in range(int(self._total("episode")), len(self._dataset)):
             self._record(self._dataset.load(index), {})
         return len(self._dataset)
 
@@ -127,16 +129,28 @@ class Training:
                 if key in episode.arrays
             },
             "robot_seconds": round(self._total("robot_seconds") + episode.seconds, 3),
-            "wall_seconds": round(time.monotonic() - self._began_s, 3),
+            "wall_seconds": self._wall_s(),
         }
-        self._log.append({**row, **metrics})
+        self._log.append(row | {key: metrics[key] for key in metrics if key not in row})
         self._trained.append(self._log.rows[-1])
 
     def _validate(self, index: int, weights: bytes) -> Row:
         if not any(row["episode"] == index for row in self._rows("evaluation")):
-            result = summary(validate(self._stages, weights, self._config, self._progress))
+            config = self._config
+            episodes = evaluate(
+                self._stages,
+                weights,
+                config.seed,
+                "validation",
+                config.eval.episodes,
+                self._progress,
+                streak=config.eval.stop_after,
+                reviewed=True,
+            )
+            result = summary(episodes)
             best = self._keep(index, weights, [result["success"], result["return"]])
-            self._log.append({"kind": "evaluation", "episode": index, **result, "best": best})
+            result |= {"best": best, "wall_seconds": self._wall_s()}
+            self._log.append({"kind": "evaluation", "episode": index, **result})
         return self._rows("evaluation")[-1]
 
     def _holds(self, validation: Row) -> bool:
@@ -149,20 +163,21 @@ class Training:
         best = self._best_score if self._config.eval.every else None
         if best is not None and (score is None or score < best):
             return False
+        if score is None and self._best_score is not None:
+            self._log.append({"kind": UNRANKED, "episode": index})
         starts = [
             self._demo.arrays["object_track"][0, :2],
             *(row["start"] for row in self._trained),
         ]
         region = Region.around(np.array(starts), self._demo.plane, REGION_MARGIN_M)
         self._best_score, notes = score, {"episode": index, "score": score, "region": region}
-        settings = portable(asdict(self._config))
-        Bundle(settings, self._demo.source, weights, notes).save(self._folder.policy)
+        Bundle(self._settings, self._demo.source, weights, notes).save(self._folder.policy)
         return True
 
     def _comparison(self, *, fresh: bool) -> Row:
         config, last = self._config, self._log.rows[-1]
         count = config.eval.final_episodes
-        if fresh or last["kind"] != "comparison" or last["episodes"] != count:
+        if fresh or last["kind"] != "comparison" or last["episodes"] != count or "changed" in last:
             last = compare(self._stages, config, count, self._folder, self._progress)
             self._log.append(last)
         return last
@@ -174,6 +189,9 @@ class Training:
 
     def _rows(self, kind: str) -> list[Row]:
         return [row for row in self._log.rows if row["kind"] == kind]
+
+    def _wall_s(self) -> float:
+        return round(time.monotonic() - self._began_s, 3)
 
     def _total(self, key: str) -> float:
         return float(self._trained[-1][key]) if self._trained else 0.0
