@@ -48,6 +48,9 @@ def test_a_fork_of_train_has_its_parents_learner_and_episodes(tmp_path):
         rl_robot("train", words[0], f"run_dir={parent}")
     with pytest.raises(UserError, match="steps=5 means nothing"):
         rl_robot("train", *words, "steps=5")
+    with pytest.raises(UserError, match="does not fit this run"):
+        rl_robot("train", words[0], f"run_dir={tmp_path / 'wide'}", "learner.hidden=8")
+    assert not (tmp_path / "wide").exists()
     assert contents(parent) == before
     shutil.rmtree(parent)
     assert rl_robot("train", *words, "episodes=1")["episodes"] == 1

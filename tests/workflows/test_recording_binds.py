@@ -43,6 +43,6 @@ def test_a_recording_refuses_another_calibration_or_tool(tmp_path, word, cause):
     config = replace(config, camera=replace(config.camera, calibration=OVERHEAD))
     (tmp_path / RECORDING).write_text(to_yaml(config))
     words = [f"demo={tmp_path}", f"run_dir={tmp_path / 'run'}", word]
-    with pytest.raises(UserError, match=f"recorded with .*{cause}"), training_job(words):
+    with pytest.raises(UserError, match=f"recording was made with {cause}"), training_job(words):
         pass
     assert not (tmp_path / "run").exists()

@@ -12,7 +12,7 @@ from rl_robot.data.demonstration import Demonstration
 from rl_robot.data.episode import SAFETY_FILTER
 from rl_robot.data.seeds import generator
 from rl_robot.data.stepping import Ask
-from rl_robot.data.types import Policy
+from rl_robot.data.types import Array, Policy
 from rl_robot.policies import features
 from rl_robot.policies.agent import DAMAGE, HEADER, from_arrays
 from rl_robot.policies.bundle import Bundle
@@ -26,7 +26,7 @@ from rl_robot.policies.steering import Steered, Steering
 class Policies:
     def __init__(self, config: Config, demo: Demonstration) -> None:
         self._demo, self._limit = demo, np.array(config.residual.limit)
-        self._steering = config.steering
+        self._steering, self._axes = config.steering, int(np.count_nonzero(self._limit))
         self._base: Policy = build(config.base, demo)
         self._explorer: Explorer = build(config.explorer)
         self._safety = _carried_filter(config.safety_filter, demo) if config.safety_filter else None
@@ -49,6 +49,14 @@ class Policies:
         policy = supervised(policy) if supervised else policy
         return Filtered(policy, self._safety) if self._safety else policy
 
+    def noise(self, index: int, seed: int) -> Array:
+        """The explorer's, for one training episode."""
+        shape = self._demo.steps, self._axes
+        noise = np.asarray(self._explorer.noise(generator(seed, "noise"), index, *shape))
+        if noise.shape != shape or not np.isfinite(noise).all():
+            raise UserError(f"the explorer's noise must be finite, and of shape {shape}")
+        return noise
+
     def steps_from_command(self, weights: bytes) -> bool:
         """Whether the policy with these weights moves on from wherever the arm was last sent."""
         arrays = safetensors.numpy.load(weights) if weights else {}
@@ -61,7 +69,6 @@ class Policies:
     ) -> Policy:
         if not weights:
             return self._base
-        axes = int(np.count_nonzero(self._limit))
         try:
             if is_network(arrays := safetensors.numpy.load(weights)):
                 return Cloned(self._demo, Network(arrays))
@@ -71,7 +78,7 @@ class Policies:
                     raise ValueError("they have other inputs or outputs")
                 return Steered(steering, agent, Ask(seed, explore, skill))
             actor = Actor.from_arrays(arrays)
-            if (actor.weights[0].shape[1], actor.axes) != (features.SIZE, axes):
+            if (actor.weights[0].shape[1], actor.axes) != (features.SIZE, self._axes):
                 raise ValueError("they have other inputs or outputs")
             parts = [*actor.parameters(), actor.centre.atanh(), actor.probe.atanh()]
             if not all(part.isfinite().all() for part in parts):
@@ -82,7 +89,7 @@ class Policies:
         if explore and actor.probing:
             actor.centre = actor.probe
         elif explore:
-            noise = self._explorer.noise(generator(seed, "noise"), index, self._demo.steps, axes)
+            noise = self.noise(index, seed)
         return Residual(self._base, actor, self._demo, self._limit, noise)
 
 

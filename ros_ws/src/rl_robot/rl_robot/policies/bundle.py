@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import safetensors.numpy
@@ -15,10 +15,12 @@ from rl_robot.config.compose import compose_unmoving
 from rl_robot.config.errors import UserError
 from rl_robot.config.meaning import meaning
 from rl_robot.config.schema import Config
-from rl_robot.data.demonstration import Demonstration
 from rl_robot.data.episode import BASE_POLICY
 from rl_robot.data.files import write_atomically
 from rl_robot.data.types import Array
+
+if TYPE_CHECKING:  # it would load SciPy and OpenCV before a mistake is answered
+    from rl_robot.data.demonstration import Demonstration
 
 FORMAT = 1
 SETTINGS, TENSORS = "policy.json", "policy.safetensors"
@@ -95,13 +97,15 @@ class Bundle:
         return cls(settings, parts["demo"], safetensors.numpy.save(parts["actor"]), notes)
 
 
-def acting_parts(bundle: Bundle) -> tuple[Config, Demonstration]:
+def acting_parts(bundle: Bundle) -> tuple[Config, "Demonstration"]:
     """What a base acts by. Its reward, learner and scene are never built, so may be anyone's."""
+    from rl_robot.data.demonstration import Demonstration
+
     config = compose_unmoving([], meaning(bundle.settings, ("reward", "learner", "task.scene")))
     return config, Demonstration(bundle.demo, config)
 
 
-def played(demo: Demonstration) -> Demonstration:
+def played(demo: "Demonstration") -> "Demonstration":
     """The demonstration whose path the arm follows: with `base=RUN`, that run's."""
     if BASE_POLICY not in demo.source:
         return demo

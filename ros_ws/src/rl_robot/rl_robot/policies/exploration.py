@@ -4,6 +4,7 @@ from typing import Protocol
 
 import numpy as np
 
+from rl_robot.config.errors import UserError
 from rl_robot.data.types import Array
 
 
@@ -16,6 +17,8 @@ class PersistentNoise:
     """Changes little within an episode, since an error in pose does not change at all."""
 
     def __init__(self, std: float, correlation_episodes: float) -> None:
+        if std < 0 or correlation_episodes <= 0:
+            raise UserError("explorer.std begins at 0, and correlation_episodes must be above 0")
         self._std, self._correlation_episodes = std, correlation_episodes
 
     def noise(self, rng: np.random.Generator, episode: int, steps: int, axes: int) -> Array:

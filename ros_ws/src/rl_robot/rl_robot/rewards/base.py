@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
+from rl_robot.config.errors import UserError
 from rl_robot.data.demonstration import RESCORED, Demonstration
 from rl_robot.data.episode import Episode
 from rl_robot.data.types import Array
@@ -22,7 +23,7 @@ class Matcher(ABC):
     def match(self, path: Array, target: Array) -> tuple[Array, Array]:
         """A (T, M) coupling, which says how much each pair of steps counts, and its (T, M) cost.
 
-        The (T, 3) and (M, 3) paths begin after the reset. Their origin is the object's start,
+        The (T, 4) and (M, 4) paths begin after the reset. Their origin is the object's start,
         and their unit the size of the demonstration's motion.
         """
 
@@ -45,6 +46,8 @@ def score(episode: Episode, demo: Demonstration, matcher: Matcher) -> Episode:
     rewards, (seen, demo) = np.zeros(episode.steps + 1), _as_judged(episode, demo)
     if episode.finished:
         rewards[1:] = _best_match(matcher, *matcher.paths(seen, demo))[0]
+        if not np.isfinite(rewards).all():  # one such episode would ruin the critics for good
+            raise UserError(f"the reward of {type(matcher).__name__} is not finite")
     else:
         rewards[1:][-1:] = ABORTED
     success = episode.finished and demo.achieved(seen["object_track"])

@@ -4,6 +4,7 @@ import numpy as np
 import ot
 from scipy.spatial.distance import cdist
 
+from rl_robot.config.errors import UserError
 from rl_robot.data.types import Array
 from rl_robot.rewards.base import Matcher
 
@@ -22,6 +23,8 @@ class OptimalTransport(Matcher):
     """
 
     def __init__(self, end_share: float, time_weight: float) -> None:
+        if not 0 <= end_share <= 1 or time_weight < 0:
+            raise UserError("reward.end_share must be from 0 to 1, and time_weight 0 or more")
         self._end_share, self._time_weight = end_share, time_weight
 
     def match(self, path: Array, target: Array) -> tuple[Array, Array]:

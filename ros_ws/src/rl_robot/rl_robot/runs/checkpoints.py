@@ -1,6 +1,7 @@
 """A learner's state on disk."""
 
 import io
+import pickle
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,17 @@ def save_checkpoint(path: Path, state: dict[str, Any]) -> None:
     buffer = io.BytesIO()
     torch.save({**state, "format": FORMAT}, buffer)
     write_atomically(path, buffer.getvalue())
+
+
+def check_storable(state: dict[str, Any]) -> None:
+    """Anything else would be saved without complaint, and then fail at the first resume."""
+    try:
+        torch.save(state, buffer := io.BytesIO())
+        torch.load(io.BytesIO(buffer.getvalue()), weights_only=True)
+    except (pickle.PickleError, AttributeError, TypeError) as error:
+        raise UserError(
+            "the learner's state_dict() may hold only tensors and plain Python values"
+        ) from error
 
 
 def load_checkpoint(path: Path) -> dict[str, Any]:

@@ -5,6 +5,7 @@ Only the standard library is imported, since a launch file loads this under ROS'
 
 import fcntl
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -125,3 +126,24 @@ class RunFolder:
             with suppress(OSError):
                 for path in made:
                     path.rmdir()
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """The lock, for a run that may be new. A set-up that is refused leaves nothing behind."""
+        with self.borrowed():
+            if self.parent.checkpoint.exists() and not self.config.exists():  # a fork was killed
+                self.origin.unlink(missing_ok=True)
+            folders = (self.parent.root, self.earlier, self.columns, self.imported)
+            files = (self.origin, self.demo, self.demo.with_suffix(".mp4"))
+            new = [path for path in (*folders, *files, self.checkpoint.parent) if not path.exists()]
+            try:
+                yield
+            finally:
+                for path in filter(Path.exists, [] if self.config.exists() else new):
+                    shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+
+def bundle_in(path: Path) -> Path | None:
+    """The bundle's folder, given that or its run's."""
+    folders = (RunFolder(path).policy, path)
+    return next((folder for folder in folders if (folder / "policy.json").is_file()), None)

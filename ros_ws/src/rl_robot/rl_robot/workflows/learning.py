@@ -52,14 +52,9 @@ class Learning:
             self._learned, self._metrics = state["episodes"], state["metrics"]
         elif len(earlier):
             if forked:
-                self._inherit()
+                load = self._learner.load_state_dict
+                forking.inherit(lambda state, _: load(state["learner"]), self._config, self._folder)
             self._save()
-
-    def _inherit(self) -> None:
-        config, folder, learner = self._config, self._folder, self._learner
-        if not folder.config.exists():
-            forking.take(config, folder)
-        forking.inherit(lambda state, _: learner.load_state_dict(state["learner"]), config, folder)
 
     def _save(self) -> None:
         state = {"episodes": self._learned, "metrics": self._metrics}
@@ -78,9 +73,10 @@ class Learning:
             if self._learned < self._remembered:
                 self._learned = self._remembered
                 rng = generator(self._config.seed, "learning", self._learned)
-                self._metrics = dict(self._learner.learn(rng)) if usable else {}
+                metrics = self._learner.learn(rng) if usable else {}
+                self._metrics = {name: float(value) for name, value in metrics.items()}
                 self._save()
-        return safetensors.numpy.save(self._learner.policy().arrays()), self._metrics
+        return weights_of(self._learner), self._metrics
 
 
 def new_learner(config: Config, demo: Demonstration) -> Learner:
@@ -90,6 +86,10 @@ def new_learner(config: Config, demo: Demonstration) -> Learner:
     problem = Problem(features.SIZE, np.array(config.residual.limit), demo.steps, device)
     learner: Learner = build(config.learner, problem)
     return learner
+
+
+def weights_of(learner: Learner) -> bytes:
+    return safetensors.numpy.save(learner.policy().arrays())
 
 
 def experience(episode: Episode, demo: Demonstration, limit: Array) -> Experience:

@@ -3,7 +3,6 @@
 MuJoCo and torch load only once the words have passed, so that a mistake is answered at once.
 """
 
-import dataclasses
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -11,14 +10,15 @@ from pathlib import Path
 
 from rl_robot.config.compose import compose, to_yaml
 from rl_robot.config.errors import UserError
-from rl_robot.config.meaning import FREE, check_same_meaning, meaning
+from rl_robot.config.meaning import ENVIRONMENT, FREE, check_same_meaning, meaning
 from rl_robot.config.reading import Settings, read_settings
 from rl_robot.config.schema import Config
 from rl_robot.data.files import write_atomically
-from rl_robot.runs.folder import RunFolder
+from rl_robot.runs.folder import RunFolder, bundle_in
 from rl_robot.workflows.job import Job
-from rl_robot.workflows.sources import NOT_RECORDED, RECORDING, named_base
+from rl_robot.workflows.sources import ALIKE, NOT_RECORDED, RECORDING, check_alike
 from rl_robot.workflows.words import (
+    named_base,
     named_path,
     names,
     new_folder,
@@ -29,7 +29,9 @@ from rl_robot.workflows.words import (
 
 EVAL_EPISODES = 50
 MAX_RECORDED = 20
-PLUGIN_KEYS = ("base", "reward", "explorer", "learner", "residual", "device", "settings")
+PLUGIN_KEYS = ("base", "reward", "explorer", "learner", "recipe", "residual", "device", "settings")
+FOR_METHODS = (*ENVIRONMENT, "pixels", "steering", "network", "offline", "eval.every_steps")
+FOR_TRAINING = ("run_dir", "demo", "reward_demo", "data", "fork_from")
 ATTENDED = ("operator=true", "sim.realtime=true")
 JOGGING = (
     "safety.workspace_min_m=[-1.2,-1.2,-0.5]",
@@ -42,9 +44,10 @@ JOGGING_SPEED = 0.25
 @contextmanager
 def training_job(words: Sequence[str]) -> Iterator[Job]:
     """A new run, or the resume of the one in `run_dir`."""
+    refuse(words, FOR_METHODS, "to 'train'; it is for 'pretrain' and 'offline'")
     root, demo_path = named_path(words, "run_dir"), named_path(words, "demo")
     stored = stored_in(root) if root else None
-    if any(word.startswith("episodes=") for word in words):  # who names a number wants them all
+    if names(words, "episodes"):  # who names a number wants them all
         words = ["eval.stop_after=0", *words]
     if stored and stored.get("method"):
         raise UserError(f"{root} is a method's run; to learn on top of it, give base={root}")
@@ -59,33 +62,32 @@ def training_job(words: Sequence[str]) -> Iterator[Job]:
         raise UserError("method= is for 'rl-robot offline' and 'pretrain'")
     if stored:
         check_same_meaning(config, stored, keys=["data", "fork_from"])
-    root = root or new_folder(config)
-    config, folder = replace(config, run_dir=str(root)), RunFolder(root)
+    folder = RunFolder(root or new_folder(config))
+    config = replace(config, run_dir=str(folder.root))
     from rl_robot.workflows import filtering, set_up
 
-    with ExitStack() as held:
-        if existed := root.exists():
-            held.enter_context(folder.lock())
-        if inherits := not stored and bool(base or config.data):
+    with folder.held():
+        if stored != stored_in(folder.root):
+            raise UserError(f"another process has just set {folder.root} up")
+        if stored:
+            config, demo, images = set_up.load(config, folder)
+            demo = filtering.with_filter(demo, config, None, None)
+        elif base or config.data:
             from rl_robot.workflows import inheriting
 
             scripted = names(words, "task")
             config, demo, images = inheriting.create(config, folder, base, scripted, safety)
-            earlier = inheriting.earlier_episodes(config, demo)
         else:
-            config, demo, images = (set_up.load if stored else set_up.create)(config, folder)
-            demo = filtering.with_filter(demo, config, None if stored else safety, None)
+            config, demo, images = set_up.create(config, folder)
+            demo = filtering.with_filter(demo, config, safety, None)
         if any(word.lstrip("+").startswith(PLUGIN_KEYS) for word in words):
             set_up.try_plugins(config, demo)
-        if not existed:
-            held.enter_context(folder.lock())
-        if stored != stored_in(root):
-            raise UserError(f"another process has just set {root} up")
-        if not stored:  # of a set-up that was killed
-            folder.checkpoint.unlink(missing_ok=True)
-        if inherits and earlier:
-            inheriting.save_earlier(earlier, folder)
-            inheriting.learn_earlier(config, demo, folder)
+        if not stored:
+            folder.checkpoint.unlink(missing_ok=True)  # of a set-up that was killed
+            if config.data:
+                from rl_robot.workflows.earlier import learn_earlier
+
+                learn_earlier(config, demo, folder)
         set_up.save(config, folder, None if stored else demo, images)
         yield Job("train", config, str(folder.demo))
 
@@ -97,19 +99,19 @@ def policy_job(verb: str, path: Path, words: Sequence[str]) -> Iterator[Job]:
     Without `episodes`, `run` becomes `deploy`, which serves the policy as a ROS action.
     """
     path = path.expanduser().resolve()
-    folder, stored = RunFolder(path), stored_in(path)
-    if stored is None and not (verb == "run" and (path / "policy.json").is_file()):
+    folder, stored, source = RunFolder(path), stored_in(path), bundle_in(path)
+    if stored is None and not (verb == "run" and source):
         raise UserError(f"{path} is not a run folder: it has no config.yaml")
-    source = path if stored is None else folder.policy
-    if not (source / "policy.json").is_file():
+    if source is None:
         raise UserError(f"{path} has no policy yet")
+    refuse(words, FOR_TRAINING, f"to '{verb}', which uses the policy as it is")
     from rl_robot.policies.bundle import Bundle
 
     bundle = Bundle.load(source)
     bundle.check_for_arm(path)
     stored = stored or bundle.settings
     words, _ = _named_filter(words, stored)
-    if verb == "run" and not any(word.startswith("episodes=") for word in words):
+    if verb == "run" and not names(words, "episodes"):
         verb = "deploy"
     config = checked_config(
         [f"episodes={EVAL_EPISODES}", *words], stored, may_change=("sim", "seed")
@@ -119,11 +121,10 @@ def policy_job(verb: str, path: Path, words: Sequence[str]) -> Iterator[Job]:
     if verb == "deploy" and not config.graph:
         raise UserError("graph=false offers no action; give episodes=N")
     config.camera.rescore &= verb == "eval"  # a deployed policy does not wait for a reward
-    from rl_robot.workflows import inheriting, set_up
+    from rl_robot.workflows import set_up
 
-    config = inheriting.ready_to_act(config, bundle, folder.demo)
+    config = set_up.for_acting(config, bundle, folder.demo)
     job = Job(verb, replace(config, run_dir=str(path)), str(source))
-    set_up.check_policy(job)
     with folder.lock() if job.writes else ExitStack():
         yield job
 
@@ -217,7 +218,12 @@ def checked_config(
 
         check_devices(config.teleop.devices)
     if inherited is not None and stored is None:
-        _check_recorded_alike(config, inherited)
+        check_alike(config, "the recording", inherited, ALIKE)
+    if not config.simulated and config.sim.draw and config.camera.calibration.pose:
+        raise UserError(
+            "these settings have sim.draw, so their calibration is of the simulator's camera; "
+            "run 'rl-robot calibrate robot=kinova'"
+        )
     if not config.simulated and not config.operator:
         raise UserError("a real arm always has an operator, so operator=false is refused")
     if not config.graph and (config.operator or not config.lockstep):
@@ -229,15 +235,3 @@ def checked_config(
     if config.simulated and "topic" not in config.camera.source:
         raise UserError("the simulator's camera is a ROS topic; other cameras need robot=kinova")
     return config
-
-
-def _check_recorded_alike(config: Config, recorded: Settings) -> None:
-    """A recording's pixels and poses hold only for its camera and its tool."""
-    calibration = recorded.get("camera", {}).get("calibration", {})
-    robot = {key: recorded.get("robot", {}).get(key) for key in ("model", "tool_offset_m")}
-    now = dataclasses.asdict(config)
-    if calibration.get("pose") and calibration != now["camera"]["calibration"]:
-        raise UserError("this was recorded with another camera.calibration; record it again")
-    for key, value in robot.items():
-        if value != now["robot"][key]:
-            raise UserError(f"this was recorded with robot.{key}={value}; record it again")

@@ -11,10 +11,8 @@ from rl_robot.config.reading import Settings
 from rl_robot.data.episode import Episode
 from rl_robot.data.files import write_atomically
 from rl_robot.runs.folder import RunFolder
-from rl_robot.workflows.sources import RECORDING, made_with
+from rl_robot.workflows.sources import ALIKE, RECORDING, made_with
 
-ALIKE = ("robot.model", "robot.tool_offset_m", "camera.calibration")
-"""Poses and pixels mean the same only under the same values of these."""
 RATE = "robot.rate_hz"
 
 

@@ -5,12 +5,11 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import safetensors.numpy
 
 from rl_robot.data.dataset import Dataset
 from rl_robot.data.region import Region
 from rl_robot.data.seeds import generator
-from rl_robot.workflows.learning import experience, new_learner
+from rl_robot.workflows.learning import experience, new_learner, weights_of
 from rl_robot.workflows.method import Context, Method
 from rl_robot.workflows.training import REGION_MARGIN_M
 
@@ -36,7 +35,7 @@ class Retraining(Method):
         return self._learner.learn(generator(self._seed, "learning", step))
 
     def weights(self) -> bytes:
-        return safetensors.numpy.save(self._learner.policy().arrays())
+        return weights_of(self._learner)
 
     def state_dict(self) -> dict[str, Any]:
         return self._learner.state_dict()

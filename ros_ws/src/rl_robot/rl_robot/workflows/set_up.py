@@ -3,7 +3,6 @@
 import logging
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 
@@ -20,15 +19,14 @@ from rl_robot.data.files import write_atomically
 from rl_robot.data.formats.keypoints import holds_keypoints
 from rl_robot.data.types import Image
 from rl_robot.nets.pretrained import DETECTOR, SEGMENTER
-from rl_robot.policies.bundle import played
+from rl_robot.policies.bundle import Bundle, played
 from rl_robot.robot.preview import check_home, check_path
 from rl_robot.runs.folder import RunFolder
 from rl_robot.vision.features import try_encoder
 from rl_robot.vision.video import write_video
 from rl_robot.workflows.cameras import check_camera
-from rl_robot.workflows.demos import CONVERTED, load_demonstration, read_demonstration, rewarded
+from rl_robot.workflows.demos import CONVERTED, read_demonstration, rewarded
 from rl_robot.workflows.effort import with_effort_limits
-from rl_robot.workflows.job import Job
 from rl_robot.workflows.rescoring import rescored_demo
 
 Parts = tuple[Config, Episode, list[Image]]
@@ -96,10 +94,14 @@ def load(config: Config, folder: RunFolder) -> Parts:
 
 
 def save(config: Config, folder: RunFolder, demo: Episode | None, images: list[Image]) -> None:
+    """A set-up that was killed may have left this very demonstration. Any other is the user's."""
+    if demo is not None:
+        content = demo.with_meta(encoder=config.camera.encoder).to_bytes()
+        if folder.demo.exists() and folder.demo.read_bytes() != content:
+            raise UserError(f"{folder.root} holds a {folder.demo.name}; choose another run_dir")
+        write_atomically(folder.demo, content)
     if images:
         write_video(video_path(folder.demo), images, config.robot.rate_hz)
-    if demo is not None:
-        demo.with_meta(encoder=config.camera.encoder).save(folder.demo)
     write_atomically(folder.config, to_yaml(config).encode())  # last: it marks the run as set up
 
 
@@ -130,31 +132,48 @@ def for_driving(config: Config) -> Config:
     return config
 
 
-def check_policy(job: Job) -> None:
-    """Refuses a bundle that does not fit, before anything moves."""
-    demo = load_demonstration(job)
-    check_camera(job.config, demo)
-    _check_paths(job.config, demo)
-    if not job.config.simulated and job.config.safety.effort_max_nm is None:
+def for_acting(config: Config, bundle: Bundle, demo_path: Path) -> Config:
+    """Refuses a bundle that does not fit, and adds the thresholds of a later replay."""
+    from rl_robot.policies.assembly import Policies
+
+    demo = Demonstration(bundle.demo, config)
+    if config.simulated and demo.image.shape[1::-1] != tuple(config.sim.image_size):
+        raise UserError("the policy's camera has another size than sim.image_size")
+    Policies(config, demo).for_episode(bundle.weights, 0, 0, explore=False)
+    config = with_effort_limits(config, demo_path, demo) if demo_path.is_file() else config
+    check_camera(config, demo)
+    _check_paths(config, demo)
+    if not config.simulated and config.safety.effort_max_nm is None:
         raise UserError("a real arm needs safety.effort_min_nm and effort_max_nm, from a replay")
+    return config
 
 
 def try_plugins(config: Config, episode: Episode) -> None:
     """Builds and uses each plug-in once, so that a wrong value fails before any node starts."""
     from rl_robot.policies.assembly import Policies
     from rl_robot.rewards.base import score
-    from rl_robot.workflows.learning import Learning
+    from rl_robot.runs.checkpoints import check_storable
+    from rl_robot.workflows.learning import new_learner, weights_of
 
     demo = Demonstration(episode.arrays, config)
     try:
-        with TemporaryDirectory() as empty:
-            weights, _ = Learning(config, demo, RunFolder(Path(empty))).catch_up(0)
-        Policies(config, demo).for_episode(weights, 0, 0, explore=True)
+        learner, policies = new_learner(config, demo), Policies(config, demo)
+        check_storable(learner.state_dict())
+        policies.for_episode(weights_of(learner), 0, 0, explore=False)
+        policies.noise(0, 0)  # which no episode needs until the search has ended
         score(episode, demo, build(config.reward))
     except (ArithmeticError, RuntimeError, ValueError) as error:
         raise UserError(
             f"the base, reward, explorer or learner refuses its settings: {error}"
         ) from error
+
+
+def with_home(config: Config, demo: Episode) -> Config:
+    """Home is where the demonstration begins, unless the user says otherwise."""
+    if config.robot.home_deg is not None or not np.size(demo.arrays.get("joint_position", ())):
+        return config
+    home = np.degrees(demo["joint_position"][0]).round(6).tolist()
+    return replace(config, robot=replace(config.robot, home_deg=home))
 
 
 def _check_paths(config: Config, demo: Demonstration) -> None:
@@ -177,10 +196,7 @@ def _with_camera(config: Config, demo: Path) -> Config:
 
 
 def _fitted_to(demo: Episode, config: Config) -> Config:
-    """Home is where the demonstration begins, unless the user says otherwise."""
-    if config.robot.home_deg is None and "joint_position" in demo.arrays:
-        home = np.degrees(demo["joint_position"][0]).round(6).tolist()
-        config = replace(config, robot=replace(config.robot, home_deg=home))
+    config = with_home(config, demo)
     if config.simulated:
         from rl_robot.workflows import simulation
 

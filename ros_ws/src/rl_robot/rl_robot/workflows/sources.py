@@ -5,9 +5,8 @@ from dataclasses import asdict
 from pathlib import Path
 
 from rl_robot.config.errors import UserError
-from rl_robot.config.meaning import FREE, MEANING, check_same_meaning, meaning
+from rl_robot.config.meaning import FREE, MEANING, check_same_meaning, meaning, under
 from rl_robot.config.reading import Settings, read_settings
-from rl_robot.config.resources import resource
 from rl_robot.config.schema import Config, WorldDraw
 from rl_robot.config.structure import structure
 from rl_robot.runs.folder import RunFolder
@@ -17,6 +16,8 @@ NOT_RECORDED: tuple[str, ...] = ("seed", "base", "reward", "residual", "learner"
 NOT_RECORDED += ("camera.encoder", "camera.rescore", "task.object", "safety_filter")
 """The keys of a run's meaning on which a recorded demonstration does not depend."""
 RIG = ("robot", "camera")
+ALIKE = ("robot.model", "robot.tool_offset_m", "camera.calibration")
+"""Poses and pixels mean the same only under the same values of these."""
 ERRORS = ("sim.draw", "sim.tool_error_m", "sim.camera_error_deg", "sim.dynamics_range")
 EFFORTS = ("effort_min_nm", "effort_max_nm")
 
@@ -77,7 +78,7 @@ def portable(settings: Settings, without: Sequence[str] = ()) -> Settings:
     return {**meaning(settings, without), "safety": efforts}
 
 
-def check_alike(config: Config, source: Path, settings: Settings, parts: Sequence[str]) -> None:
+def check_alike(config: Config, source: object, settings: Settings, parts: Sequence[str]) -> None:
     """Refuses a source whose meaning differs, in those parts of the settings that it has."""
     structure(Config, settings)
     robot, task = settings.get("robot", {}), settings.get("task", {})
@@ -88,29 +89,11 @@ def check_alike(config: Config, source: Path, settings: Settings, parts: Sequenc
     allowed += ["task"] * (task.get("name") == "own" and "driver" not in robot)
     if not settings.get("camera", {}).get("calibration", {}).get("pose"):
         allowed.append("camera.calibration")
-    keys = [key for key in MEANING if key.partition(".")[0] in set(parts) & settings.keys()]
+    keys = [key for key in MEANING if under(key, parts) and key.partition(".")[0] in settings]
     check_same_meaning(config, meaning(settings), allowed, keys, (str(source), "this run"))
 
 
 def named_base(words: Sequence[str], stored: Settings | None) -> tuple[list[str], Path | None]:
-    """The words with `base=RUN` as the settings that stand for it, and that run's folder."""
-    named = [word.removeprefix("base=") for word in words if word.startswith("base=")]
-    path = Path(named[-1] if named else "").expanduser()
-    folder = next(
-        (p for p in (RunFolder(path).policy, path) if (p / "policy.json").is_file()), None
-    )
-    others = [word for word in words if not word.startswith("base=")]
-    if named and folder:
-        from rl_robot.policies.bundle import Bundle
+    from rl_robot.workflows.words import named_base
 
-        return [
-            *others,
-            "base=bundle",
-            f"base.digest={Bundle.load(folder).digest}",
-        ], folder.resolve()
-    shipped = resource("configs", "base", f"{path}.yaml").is_file()
-    if stored and "digest" in structure(Config, stored).base and not (path.exists() or shipped):
-        return others, None  # a resume, which has its own copy
-    if named and ("/" in named[-1] or RunFolder(path).config.is_file()):
-        raise UserError(f"base={path} {'has no policy' if path.exists() else 'does not exist'}")
-    return list(words), None
+    return named_base(words, stored)

@@ -1,5 +1,6 @@
 """What a command's words name: its folder, and the settings that it starts from."""
 
+import secrets
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,19 +9,46 @@ from rl_robot.config.compose import data_words
 from rl_robot.config.errors import UserError
 from rl_robot.config.meaning import under
 from rl_robot.config.reading import Settings, read_settings
+from rl_robot.config.resources import resource
 from rl_robot.config.schema import Config
-from rl_robot.runs.folder import RunFolder
+from rl_robot.config.structure import structure
+from rl_robot.runs.folder import RunFolder, bundle_in
 from rl_robot.workflows import forking
 from rl_robot.workflows.sources import base_defaults, data_defaults
 
 
-def named_path(words: Sequence[str], key: str) -> Path | None:
+def given(words: Sequence[str], key: str) -> str | None:
+    """The text of the last word for a key."""
     named = [word.removeprefix(f"{key}=") for word in words if word.startswith(f"{key}=")]
-    return Path(named[-1]).expanduser().resolve() if named else None
+    return named[-1] if named else None
 
 
 def names(words: Sequence[str], key: str) -> bool:
-    return any(word.startswith(f"{key}=") for word in words)
+    return given(words, key) is not None
+
+
+def named_path(words: Sequence[str], key: str) -> Path | None:
+    if (text := given(words, key)) == "":  # as an unset variable leaves it; it is not "."
+        raise UserError(f"{key}= needs a path")
+    return None if text is None or text == "null" else Path(text).expanduser().resolve()
+
+
+def named_base(words: Sequence[str], stored: Settings | None) -> tuple[list[str], Path | None]:
+    """The words with `base=RUN` as the settings that stand for it, and that run's bundle."""
+    name = given(words, "base")
+    if not name or ("/" not in name and resource("configs", "base", f"{name}.yaml").is_file()):
+        return list(words), None
+    path, others = Path(name).expanduser(), [w for w in words if not w.startswith("base=")]
+    if folder := bundle_in(path):
+        from rl_robot.policies.bundle import Bundle
+
+        digest = Bundle.load(folder).digest
+        return [*others, "base=bundle", f"base.digest={digest}"], folder.resolve()
+    if stored and "digest" in structure(Config, stored).base and not path.exists():
+        return others, None  # a resume, which has its own copy
+    if "/" in name or RunFolder(path).config.is_file():
+        raise UserError(f"base={path} {'has no policy' if path.exists() else 'does not exist'}")
+    return list(words), None
 
 
 def refuse(words: Sequence[str], keys: Sequence[str], where: str) -> None:
@@ -54,6 +82,5 @@ def new_folder(config: Config, name: str = "") -> Path:
     if config.run_dir is not None:
         raise UserError("give run_dir on the command line, not in a settings file")
     name = "".join(letter if letter.isalnum() else "_" for letter in name or config.task.name)[:40]
-    while (root := Path("runs", f"{name}-{time.strftime('%Y%m%d-%H%M%S')}").resolve()).exists():
-        time.sleep(0.5)
-    return root
+    unique = secrets.token_hex(2)  # for commands that begin in the same second
+    return Path("runs", f"{name}-{time.strftime('%Y%m%d-%H%M%S')}-{unique}").resolve()
