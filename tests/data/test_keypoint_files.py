@@ -53,6 +53,7 @@ def test_blank_cells_and_zeros_are_missing_points(tmp_path):
         (text(TABLE[1:]), "no header row"),
         (text(TABLE[:1]), "no rows"),
         (text(cell=lambda cell: cell.replace(".", ",")), "line 2: it has more cells"),
+        (text() + "1700000000125,1\n", "line 5: time_s is 1700000000125; give it in seconds"),
         (text() + "Total,1\n", "line 5: time_s is 'Total'"),
     ],
 )

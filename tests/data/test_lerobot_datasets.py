@@ -163,6 +163,7 @@ def test_joints_are_matched_by_name_across_imports(tmp_path):
         ("meta/info.json", lambda b: b.replace(b"v3.0", b"v2.1"), "LeRobotDataset v2.1"),
         ("meta/info.json", lambda b: b.replace(b'"videos/', b'"../'), "outside the dataset"),
         ("meta/info.json", lambda b: b.replace(b'"fps": 5', b'"fps": 2'), "no frame at"),
+        ("meta/info.json", lambda b: b.replace(b'"fps": 5', b'"fps": null'), "fps is null"),
         ("data/*/*", lambda b: b[:-20], r"file-000\.parquet"),
         ("data/*/*", None, "episode 0 are missing"),
         ("videos/*/*/*", lambda b: b[:-20], r"file-000\.mp4"),

@@ -223,19 +223,29 @@ def test_markers_cut_the_bag_and_carry_the_operators_verdicts(load, tmp_path):
     markers = [mark(1), (2.2, verdict_marker(success=False)), mark(3), mark(5, "discarded")]
     markers += [(6.2, verdict_marker(outcome="discarded")), mark(7), mark(9, "contact")]
     text = bags.store().types["std_msgs/msg/String"]
-    messages = [
+    sensed = [
         (*m[:3], bags.serialised(m)) for m in session(0, 7.3, 50, 0) + session(7.7, 12, 50, 0)
     ]
-    for at_s, marker in markers:
-        data = bytes(bags.store().serialize_cdr(text(marker), text.__msgtype__))
-        messages += [(ns(at_s), "/rl_robot/episode", text.__msgtype__, data)]
-    writer = BagWriter(tmp_path / "bags")
-    for received_ns, topic, kind, data in sorted(messages):
-        writer.write(Topic(topic, kind, "", "", []), data, received_ns)
-    writer.flush()
+
+    def record(markers):
+        messages, writer = sensed.copy(), BagWriter(tmp_path / "bags")
+        for at_s, marker in markers:
+            data = bytes(bags.store().serialize_cdr(text(marker), text.__msgtype__))
+            messages += [(ns(at_s), "/rl_robot/episode", text.__msgtype__, data)]
+        for received_ns, topic, kind, data in sorted(messages):
+            writer.write(Topic(topic, kind, "", "", []), data, received_ns)
+        writer.flush()
+        return writer
+
+    writer = record(markers)
     killed = load(writer.folder, to="killed")
     assert spans(killed)[-1] == (10.02, 11.92) and killed[-1].interrupted
     writer.close()
+    with (
+        closing(record([*markers, mark(10.55)])) as grown,
+        pytest.raises(UserError, match=r"000004\.npz has part of"),
+    ):
+        load(grown.folder, to="killed")
 
     episodes = load(writer.folder)
     assert spans(episodes) == spans(killed)[:-1] == [(1, 2), (7, 7.3), (7.7, 8), (9, 10)]

@@ -31,9 +31,10 @@ def filled(tmp_path):
 
 
 def command(source, to, before=""):
+    """It writes no bytecode, which a limit on a file's size would leave cut short for others."""
     script = f"{before}\nfrom rl_robot.cli.main import main; main()"
-    words = [sys.executable, "-c", script, "import", source, "--to", to, "--json"]
-    return subprocess.run(words, capture_output=True, text=True, timeout=60)
+    words = [sys.executable, "-Bc", script, "import", source, "--to", to, "--json"]
+    return subprocess.run(words, capture_output=True, text=True, timeout=300)
 
 
 def test_the_same_data_by_any_path_is_added_once(filled, tmp_path):

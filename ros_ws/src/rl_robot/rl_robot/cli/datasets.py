@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from rl_robot.cli.display import Display
 from rl_robot.cli.jobs import Options, Outcome
@@ -35,9 +36,7 @@ def import_(options: Options, display: Display) -> Outcome:
             words.append(word)
         else:
             sources.append(Path(word))
-    result = import_sources(sources, options.to, words, display.progress)
-    again = f"; {result['duplicates']} were there already" if result["duplicates"] else ""
-    return result, f"added {_COUNTS.format(**result)}{again}"
+    return _added(import_sources(sources, options.to, words, display.progress))
 
 
 def play(options: Options, display: Display) -> Outcome:
@@ -47,8 +46,7 @@ def play(options: Options, display: Display) -> Outcome:
     words = list(options.words)
     named = words and (os.path.exists(words[0]) or "=" not in words[0])
     bag = _path(words.pop(0)) if named else None
-    result = playing.play(bag, options.to, words, options.rate, display.progress)
-    return result, f"added {_COUNTS.format(**result)}"
+    return _added(playing.play(bag, options.to, words, options.rate, display.progress))
 
 
 def export(options: Options, display: Display) -> Outcome:
@@ -65,6 +63,11 @@ def relabel(options: Options, display: Display) -> Outcome:
 
     result = relabelling.relabel(options.path, options.to, options.words, display.progress)
     return result, f"wrote {_COUNTS.format(**result)}; mean return {result['mean_return']:.3g}"
+
+
+def _added(result: dict[str, Any]) -> Outcome:
+    again = f"; {result['duplicates']} were there already" if result["duplicates"] else ""
+    return result, f"added {_COUNTS.format(**result)}{again}"
 
 
 def _path(text: str) -> Path:

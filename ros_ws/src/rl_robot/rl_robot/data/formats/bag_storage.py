@@ -1,7 +1,8 @@
 """One file of a bag, as a stream of undecoded messages: what MCAP, SQLite and ROS 1 share.
 
-The libraries read nothing from a file that lacks its index, hold all of a ROS 1 index in memory,
-and make an object of every message. So the records are walked by our own code.
+`rosbags` reads nothing from a file that is cut short, as a killed recorder's is, and holds all of
+a ROS 1 index in memory. `mcap` makes an object of every message, which is several times as slow.
+So the records are walked by our own code.
 """
 
 from abc import ABC, abstractmethod

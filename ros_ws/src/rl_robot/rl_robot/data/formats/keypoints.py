@@ -63,6 +63,10 @@ def read_csv(path: Path) -> Keypoints:
         table.append([_number(cells[at], f"{path}, line {line}: {names[at]}") for at in places])
         if not math.isfinite(table[-1][0]):
             raise UserError(f"{path}, line {line}: time_s is '{cells[places[0]]}', and not a time")
+        if table[-1][0] > EPOCH_MS:
+            raise UserError(
+                f"{path}, line {line}: time_s is {cells[places[0]]}; give it in seconds"
+            )
     if not table:
         raise UserError(f"{path} has no rows under its header")
     values = np.pad(table, [(0, 0), (0, len(COLUMNS) - len(wanted))], constant_values=np.nan)

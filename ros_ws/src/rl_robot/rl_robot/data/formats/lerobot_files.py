@@ -37,8 +37,8 @@ def read_info(root: Path) -> dict[str, Any]:
             f"it is a LeRobotDataset {version}, and only {VERSION} is read"
             + "; lerobot's convert_dataset_v21_to_v30 converts it" * (version == "v2.1")
         )
-    if not 0 < info["fps"] <= 10_000:
-        raise ValueError(f"its fps is {info['fps']}")
+    if not (isinstance(info["fps"], int | float) and 0 < info["fps"] <= 10_000):
+        raise ValueError(f"its fps is {json.dumps(info['fps'])}, and not a number up to 10,000")
     kinds = {key: feature["dtype"] for key, feature in info["features"].items()}
     if "action" not in kinds or kinds.keys().isdisjoint(STATES):
         raise ValueError(f"it needs action and {STATES[0]}, and has {', '.join(kinds)}")
