@@ -74,6 +74,14 @@ def test_an_effort_past_its_threshold_stops_and_the_arm_can_back_away() -> None:
     assert "joint_4" in arm.controller.stop_reason
 
 
+def test_an_infinite_effort_at_the_start_does_not_switch_the_thresholds_off(arm: IdealArm) -> None:
+    broken = [0, np.inf, 0, 0, 0, 0, 0, 0]
+    arm.report(effort=broken)
+    arm.controller.command(Mode.MOVE, Action(arm.pose, 1))
+    arm.report(effort=broken)
+    assert "unexpected effort of inf Nm on joint_2" in arm.controller.stop_reason
+
+
 @pytest.mark.parametrize(("error_rad", "stops"), [(0.05, False), (0.07, True), (-0.07, True)])
 def test_a_joint_far_from_its_command_stops_the_arm(
     arm: IdealArm, error_rad: float, stops: bool

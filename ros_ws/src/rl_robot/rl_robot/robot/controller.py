@@ -138,9 +138,10 @@ class ArmController:
         self._rests = np.array([self._joints] * 3)
         # An arm stopped by contact is still pressed, and must be able to back away.
         slack = 0.05 * (self._effort_max - self._effort_min)
+        pressed = np.where(np.isfinite(self._effort), self._effort, 0)
         self._allowed_effort = (
-            np.minimum(self._effort_min, self._effort - slack),
-            np.maximum(self._effort_max, self._effort + slack),
+            np.minimum(self._effort_min, pressed - slack),
+            np.maximum(self._effort_max, pressed + slack),
         )
         if breach := self.envelope.workspace.breach(self.envelope.rest, OUTSIDE_TOLERANCE):
             self.stop(f"the arm stands past {breach}; move it inside the workspace")
