@@ -3,9 +3,11 @@
 import numpy as np
 import pytest
 
+from rl_robot.config.errors import UserError
 from rl_robot.config.resources import resource
 from rl_robot.data.demonstration import Demonstration
 from rl_robot.robot.preview import check_path
+from rl_robot.sim.tasks import Pick
 from rl_robot.sim.world import World
 from rl_robot.workflows.simulation import set_up
 from tests.robot.arms import MODELS
@@ -37,3 +39,18 @@ def test_the_scripted_demonstration_succeeds_in_the_nominal_scene(task: str, mod
     world.advance(10**9)
     assert np.abs(world.displacement_m()).max() < 1e-3 and not world.succeeded()
     assert play_script(world, config)
+
+
+@pytest.mark.parametrize(
+    ("member", "mistake", "cause"),
+    [
+        ("add_object", lambda *_: None, "needs a body named 'object'"),
+        ("script", lambda _: [], "times that increase"),
+        ("script", lambda _, right=Pick.script: right(_)[::-1], "times that increase"),
+        ("start_m", (0.45, 0.9), "out of the camera's view"),
+    ],
+)
+def test_a_mistake_in_a_new_task_is_named(member, mistake, cause, monkeypatch) -> None:
+    monkeypatch.setattr(Pick, member, mistake, raising=False)
+    with pytest.raises(UserError, match=cause):
+        set_up(nominal("task=pick"))

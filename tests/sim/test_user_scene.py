@@ -47,3 +47,12 @@ def test_a_scenes_own_time_step_is_not_used(tmp_path):
 def test_a_scene_that_cannot_be_used_is_refused_with_the_cause(tmp_path, old, new, cause):
     with pytest.raises(UserError, match=cause):
         world(tmp_path, EXAMPLE.replace(old, new))
+
+
+def test_the_box_about_a_round_object_is_that_of_its_pixels(tmp_path):
+    scene = world(tmp_path, EXAMPLE, "sim.placement_m=0", "sim.placement_deg=0")
+    red, green, _ = scene.frame().image.astype(int).transpose(2, 0, 1)
+    rows, columns = np.nonzero(green > red + 30)
+    x, y, width, height = scene.camera.object_box()
+    drawn = [columns.min(), rows.min(), columns.max(), rows.max()]
+    np.testing.assert_allclose([x, y, x + width - 1, y + height - 1], drawn, atol=5)

@@ -1,6 +1,7 @@
 """The simulated camera: rendering, noise, holes in depth, and delay."""
 
 from collections import deque
+from itertools import product
 
 import cv2
 import mujoco
@@ -8,6 +9,7 @@ import numpy as np
 from dm_control import mjcf
 from dm_control.mujoco import Camera as Renderer
 
+from rl_robot.config.errors import UserError
 from rl_robot.config.schema import SimConfig
 from rl_robot.data.types import Array, Box, Image
 
@@ -74,9 +76,13 @@ class Camera:
 
     def object_box(self) -> Box:
         """The box that a user would draw around the object, in the demonstration's first frame."""
-        geom = self._physics.named.data.geom_xpos["object"]
-        half = self._physics.named.model.geom_size["object"]
-        corners = geom + half * (2 * np.indices((2, 2, 2)).reshape(3, -1).T - 1)
-        projected = np.column_stack([corners, np.ones(8)]) @ self._renderer.matrix.T
+        model, data = self._physics.model.ptr, self._physics.data.ptr
+        own = model.geom_bodyid == model.body("object").id
+        centres, halves = np.hsplit(model.geom_aabb[own], 2)
+        local = centres[:, None] + halves[:, None] * list(product((-1, 1), repeat=3))
+        corners = data.geom_xpos[own, None] + local @ data.geom_xmat[own].reshape(-1, 3, 3).mT
+        projected = np.insert(corners.reshape(-1, 3), 3, 1, axis=1) @ self._renderer.matrix.T
         pixels = np.round(projected[:, :2] / projected[:, 2:]).astype(np.int32)
+        if ((pixels < 0) | (pixels >= [self._renderer.width, self._renderer.height])).any():
+            raise UserError("the task's object starts out of the camera's view; move its start_m")
         return Box(*cv2.boundingRect(pixels))

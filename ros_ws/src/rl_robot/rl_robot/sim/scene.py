@@ -11,7 +11,7 @@ from rl_robot.data.types import Array
 from rl_robot.robot.models import MODELS
 from rl_robot.sim.hand import add_hand
 from rl_robot.sim.marker import mount_marker
-from rl_robot.sim.tasks import Task
+from rl_robot.sim.tasks import Task, object_in
 
 CAMERA_AT_M = np.array([0.9, 0.17, 0.38])
 CAMERA_LOOKS_AT_M = np.array([0.44, 0.0, 0.08])
@@ -62,13 +62,13 @@ def build_physics(config: Config, task: Task, draw: WorldDraw) -> mjcf.Physics:
     # An arm mounted off its nominal place has every fingertip position wrong by that much.
     scene.attach(arm).pos = [*draw.tool_error_m, 0]
     task.add_object(scene, draw.mass_scale, draw.friction_scale)
+    object_in(scene, f"the task '{config.task.name}'")
     if config.sim.reset == "manual":
         add_hand(scene)
 
     pose = _camera_in_world(config, draw)
-    backward = Rotation.from_quat(pose[3:]) * Rotation.from_euler(
-        "x", np.pi
-    )  # MuJoCo looks along -z
+    # MuJoCo's cameras look along -z.
+    backward = Rotation.from_quat(pose[3:]) * Rotation.from_euler("x", np.pi)
     quaternion = backward.as_quat(scalar_first=True)
     scene.worldbody.add(
         "camera", name="camera", fovy=FIELD_OF_VIEW_DEG, pos=pose[:3], quat=quaternion

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from rl_robot.config.errors import UserError
 from rl_robot.config.schema import Config
 from rl_robot.data.poses import displaced
 from rl_robot.data.types import Array
@@ -14,7 +15,11 @@ def scripted_actions(world: World, config: Config) -> Array:
     home = kinematics.forward(kinematics.home).tool_pose
     table_m = kinematics.fingertip_m - kinematics.tool_offset_m[2]
     offset, time_s, actions = np.zeros(6), 0.0, []
-    for waypoint in world.task.script():
+    script = world.task.script()
+    times_s = [waypoint.time_s for waypoint in script]
+    if not script or np.diff(times_s, prepend=0).min() <= 0:
+        raise UserError(f"the task's script needs times that increase from 0, not {times_s}")
+    for waypoint in script:
         start_m = world.task.start_m if waypoint.fixed else world.object_start_m[:2]
         yaw_deg = 0 if waypoint.turn_deg is None else world.object_start_deg + waypoint.turn_deg
         shift_m = np.add([*start_m, table_m], waypoint.offset_m) - home[:3]

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from dm_control import mjcf
 
+from rl_robot.config.errors import UserError
 from rl_robot.config.schema import SimConfig, TaskConfig
 from rl_robot.data.types import Array
 from rl_robot.robot.kinematics import Kinematics
@@ -43,7 +44,16 @@ class Ending(NamedTuple):
     """The names of the geoms in contact with it."""
 
 
+def object_in(model: mjcf.RootElement, source: str) -> mjcf.Element:
+    body = model.find("body", "object")
+    if body is None or (body.freejoint is None and [j.type for j in body.joint] != ["free"]):
+        raise UserError(f"{source} needs a body named 'object' with a free joint")
+    return body
+
+
 class Task(ABC):
+    """Only `script` is needed. The rest give a cube, which must end where the script left it."""
+
     start_m = (0.45, -0.06)
     size_m = (CUBE_SIDE_M,) * 3
 
@@ -52,7 +62,7 @@ class Task(ABC):
         self._half_m = np.array(self.size_m) * sim.object_scale / 2
 
     def add_object(self, scene: mjcf.RootElement, mass_scale: float, friction_scale: float) -> None:
-        """Adds a body and a geom named `object`, resting on the table, with a free joint."""
+        """Adds a body named `object`, resting on the table, with a free joint."""
         body = scene.worldbody.add("body", name="object", pos=[*self.start_m, self._half_m[2]])
         body.add("freejoint", name="object")
         body.add(

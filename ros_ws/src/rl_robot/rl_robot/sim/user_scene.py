@@ -1,12 +1,10 @@
 """A task on the user's own MJCF scene."""
 
-from pathlib import Path
-
 from dm_control import mjcf
 
 from rl_robot.config.errors import UserError
 from rl_robot.config.schema import SimConfig
-from rl_robot.sim.tasks import Task, Waypoint
+from rl_robot.sim.tasks import Task, Waypoint, object_in
 
 
 class UserScene(Task):
@@ -23,15 +21,11 @@ class UserScene(Task):
         if not self._path:
             return super().add_object(scene, mass_scale, friction_scale)
         try:
-            model = mjcf.from_path(str(Path(self._path)))
+            model = mjcf.from_path(self._path)
             mjcf.Physics.from_mjcf_model(model)
         except Exception as error:  # from the file system, the XML parser, dm_control or MuJoCo
             raise UserError(f"cannot use the scene {self._path}: {error}") from error
-        body = model.find("body", "object")
-        if body is None or not (
-            body.freejoint is not None or [j.type for j in body.joint] == ["free"]
-        ):
-            raise UserError(f"{self._path} needs a body named 'object' with a free joint")
+        body = object_in(model, self._path)
         if model.compiler.angle == "radian" or model.compiler.eulerseq not in (None, "XYZ"):
             raise UserError(f"{self._path} must give its angles in degrees, with eulerseq XYZ")
         if model.actuator.all_children():

@@ -4,6 +4,7 @@ import mujoco
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from rl_robot.config.errors import UserError
 from rl_robot.config.plugins import build
 from rl_robot.config.schema import Config, WorldDraw
 from rl_robot.data.joints import JointReading, Trajectory
@@ -27,6 +28,8 @@ class World:
     def __init__(self, config: Config) -> None:
         self._config = config
         self.task: Task = build(config.task.scene, config.sim)
+        if not isinstance(self.task, Task):
+            raise UserError(f"task.scene of '{config.task.name}' is not a rl_robot.sim.tasks.Task")
         self.kinematics = Kinematics(config.robot)
         self.physics = build_physics(config, self.task, config.sim.draw or WorldDraw())
         self._model, self._data = self.physics.model.ptr, self.physics.data.ptr

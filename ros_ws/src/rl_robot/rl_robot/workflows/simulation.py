@@ -62,8 +62,7 @@ def without_errors(config: Config) -> Config:
 
 def _record_demonstration(config: Config) -> tuple[Episode, list[Image]]:
     """The task's script, in the nominal scene."""
-    config = _in_lockstep(without_errors(config))
-    config = replace(config, robot=replace(config.robot, speed=1.0))
+    config = _for_script(without_errors(config))
     world = World(config)
     actions = scripted_actions(world, config)
     image, box = world.frame().image, world.camera.object_box()
@@ -79,8 +78,7 @@ def _record_others(config: Config, demo: Episode) -> dict[str, Array]:
     """The script again from other starts, stacked, for `sim.demonstrations` in all."""
     if config.sim.demonstrations == 1:
         return {}
-    config = _in_lockstep(config, draw=WorldDraw())
-    config = replace(config, robot=replace(config.robot, speed=1.0))
+    config = _for_script(config)
     world, others = World(config), []
     tracker = Tracker(demo["object_image"], Box(*demo["object_box"].tolist()))
     hardware = LocalHardware(config, world, tracker)
@@ -97,7 +95,7 @@ def _record_others(config: Config, demo: Episode) -> dict[str, Array]:
 def _draw_harmful(config: Config, demo: Demonstration) -> WorldDraw:
     for index in range(MAX_DRAWS):
         draw = _draw(config.sim, generator(config.seed, "world", index))
-        if config.sim.tool_error_m == 0 or _is_harmful(_in_lockstep(config, draw=draw), demo):
+        if config.sim.tool_error_m == 0 or _is_harmful(_in_lockstep(config, draw), demo):
             break
     return draw
 
@@ -148,5 +146,10 @@ def _play(config: Config, hardware: LocalHardware, actions: Array, seed: int) ->
     return run_episode(env, Playback(actions), seed)[0]
 
 
-def _in_lockstep(config: Config, **sim: object) -> Config:
-    return replace(config, sim=replace(config.sim, realtime=False, **sim))  # type: ignore[arg-type]
+def _for_script(config: Config) -> Config:
+    """A demonstration is shown at full speed, in a world with no errors."""
+    return _in_lockstep(replace(config, robot=replace(config.robot, speed=1.0)), WorldDraw())
+
+
+def _in_lockstep(config: Config, draw: WorldDraw) -> Config:
+    return replace(config, sim=replace(config.sim, realtime=False, draw=draw))
