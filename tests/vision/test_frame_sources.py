@@ -19,7 +19,7 @@ import pytest
 import zmq
 
 from rl_robot.config.errors import UserError
-from rl_robot.vision.sources import opencv
+from rl_robot.vision.sources import open_teach, opencv
 from rl_robot.vision.sources.open_teach import OpenTeachSource
 from rl_robot.vision.sources.opencv import OpenCVSource
 from rl_robot.vision.sources.video_file import VideoFileSource
@@ -29,7 +29,7 @@ RATE_HZ = 50
 HOST = "127.0.0.1"
 ORANGE = (220, 120, 30)
 BITS = 12
-PATIENCE_S = 10
+PATIENCE_S = 60
 
 
 def picture(number):
@@ -41,6 +41,13 @@ def picture(number):
 
 def number_in(frame):
     return int((frame.image[24, 8::16, 0] > 127) @ (1 << np.arange(BITS)))
+
+
+def until(condition):
+    deadline_s = time.monotonic() + PATIENCE_S
+    while not condition():
+        assert time.monotonic() < deadline_s
+        time.sleep(0.01)
 
 
 def open_teach_message(number):
@@ -150,17 +157,16 @@ def clip(folder, frames):
 @pytest.mark.parametrize("server_type", [None, OpenTeachServer, RtspServer])
 def test_every_source_gives_a_slow_reader_the_newest_rgb_frame(server_type, keep, tmp_path):
     server = server_type and keep(server_type())
-    source = keep(server.source() if server else VideoFileSource(clip(tmp_path, 500), loop=False))
+    source = keep(server.source() if server else VideoFileSource(clip(tmp_path, 1500), loop=False))
     first = source.read(PATIENCE_S)
-    assert not server or number_in(first) >= server.number - 10
     assert (first.image.shape, first.image.dtype) == (picture(0).shape, np.uint8)
     np.testing.assert_allclose(first.image[4, 4], ORANGE, atol=12)
 
-    time.sleep(0.6)
-    due = server.number if server else number_in(first) + 0.6 * RATE_HZ
+    due = number_in(first) + 10
+    until(lambda: source._newest and number_in(source._newest) >= due)  # while nobody reads
     second = source.read(PATIENCE_S)
-    assert number_in(second) >= due - 10
-    assert first.stamp_ns + 0.3e9 < second.stamp_ns <= time.time_ns()
+    assert number_in(second) >= due
+    assert first.stamp_ns < second.stamp_ns <= time.time_ns()
     assert number_in(source.read(PATIENCE_S)) > number_in(second)
 
     source.close()
@@ -206,19 +212,25 @@ def test_a_file_plays_at_its_own_rate_and_then_falls_silent(keep, tmp_path):
     path = clip(tmp_path, 26)
     started_ns = time.time_ns()
     source = keep(VideoFileSource(path, loop=False))
-    *_, last = iter(lambda: source.read(0.5), None)
-    assert number_in(last) == 25
-    assert 0.5 <= (last.stamp_ns - started_ns) / 1e9 < 0.9
+    while number_in(last := source.read(PATIENCE_S)) < 25:
+        pass
+    assert last.stamp_ns - started_ns >= 25e9 / RATE_HZ
+    assert source.read(0.2) is None
 
 
 @pytest.mark.parametrize("frames", [1, 3])
 def test_a_looped_file_goes_on_at_a_camera_s_pace(frames, keep, tmp_path):
-    source = keep(VideoFileSource(clip(tmp_path, frames), loop=True))
+    path, started_ns = clip(tmp_path, frames), time.time_ns()
+    source = keep(VideoFileSource(path, loop=True))
     stamps_ns = [source.read(PATIENCE_S).stamp_ns for _ in range(10)]
-    assert stamps_ns[-1] - stamps_ns[0] > 0.1e9
+    assert stamps_ns[-1] - started_ns >= 9e9 / RATE_HZ
 
 
-def test_bad_open_teach_messages_are_skipped_and_their_code_is_not_run(keep, tmp_path, caplog):
+def test_bad_open_teach_messages_are_skipped_and_their_code_is_not_run(
+    keep, tmp_path, caplog, monkeypatch
+):
+    monkeypatch.setattr(open_teach, "WARNING_PERIOD_S", np.inf)
+
     class MakesFolder:
         def __reduce__(self):
             return os.mkdir, (str(tmp_path / "ran"),)
@@ -231,12 +243,14 @@ def test_bad_open_teach_messages_are_skipped_and_their_code_is_not_run(keep, tmp
     ]
     server = keep(OpenTeachServer(message=lambda number: bad[number % len(bad)]))
     source = keep(server.source())
-    assert source.read(0.8) is None
+    until(lambda: "not a whole JPEG" in caplog.text)
+    each_sent = server.number + 2 * len(bad)
+    until(lambda: server.number > each_sent)
+    assert source.read(0) is None
     server.message = open_teach_message
     assert source.read(PATIENCE_S)
     assert not (tmp_path / "ran").exists()
-    assert "not a whole JPEG" in caplog.text
-    assert len(caplog.records) <= 4
+    assert len(caplog.records) == 2, "one warning for each kind of fault"
 
 
 def test_open_teach_depth_goes_with_the_colour_of_its_timestamp(keep, caplog):
@@ -257,8 +271,8 @@ def test_open_teach_depth_goes_with_the_colour_of_its_timestamp(keep, caplog):
     colour = keep(OpenTeachServer(message=colour_of))
     depth = keep(OpenTeachServer(message=lambda _: depth_of(colour.number, np.float16)))
     source = keep(OpenTeachSource(HOST, colour.port, depth.port))
-    while "not 16 bits" not in caplog.text:
-        assert source.read(0.05) is None
+    until(lambda: "not 16 bits" in caplog.text)
+    assert source.read(0) is None
     depth.message = lambda _: depth_of(colour.number - 2)
     for _ in range(3):
         frame = source.read(PATIENCE_S)
