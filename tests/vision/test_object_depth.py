@@ -6,8 +6,9 @@ import pytest
 from rl_robot.config.errors import UserError
 from rl_robot.config.schema import Config
 from rl_robot.data.types import Box, Frame, Track
-from rl_robot.vision.depth import DepthTracker, Pairs
+from rl_robot.vision.depth import DepthTracker
 from rl_robot.vision.encodings import decode_depth
+from rl_robot.vision.pairs import Pairs
 
 RED, BLACK = (200, 40, 30), (25, 25, 25)
 

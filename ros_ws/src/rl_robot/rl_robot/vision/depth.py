@@ -1,7 +1,6 @@
-"""Adds the object's depth to its track, and pairs depth images with colour ones."""
+"""Adds the object's depth to its track."""
 
-from collections import deque
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -9,6 +8,7 @@ from scipy.spatial.distance import cdist
 from rl_robot.config.errors import UserError
 from rl_robot.config.schema import Config
 from rl_robot.data.types import Array, Box, Frame, Image, Track
+from rl_robot.vision.pairs import Pairs as Pairs
 
 NO_DEPTH = "the camera gives no depth on the object, which may be covered, too near or too shiny"
 _SQUARE = np.mgrid[-1:1:11j, -1:1:11j].reshape(2, -1).T
@@ -93,25 +93,6 @@ class DepthTracker:
         if not self._first_m:
             self._first_m, self._relief_m = depth_m, np.where(own, readings_m - depth_m, 0)
         return depth_m
-
-
-class Pairs:
-    """Matches what two streams give by stamp, whichever comes first."""
-
-    def __init__(self, tolerance: float) -> None:
-        self._tolerance = tolerance
-        self._waiting: list[deque[tuple[float, Any]]] = [deque(maxlen=8), deque(maxlen=8)]
-
-    def add(self, stream: int, stamp: float, item: Any) -> tuple[Any, Any] | None:
-        """Stream 0's item and stream 1's, once both are there. Older ones are then dropped."""
-        mine, others = self._waiting[stream], self._waiting[1 - stream]
-        gaps = [abs(stamp - other) for other, _ in others]
-        if not gaps or min(gaps) > self._tolerance:
-            mine.append((stamp, item))
-            return None
-        mine.clear()
-        partner = [others.popleft() for _ in range(gaps.index(min(gaps)) + 1)][-1][1]
-        return (partner, item) if stream else (item, partner)
 
 
 def _sample(image: Array, pixels: Array) -> Array:

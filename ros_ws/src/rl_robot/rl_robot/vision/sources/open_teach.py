@@ -12,8 +12,8 @@ import zmq
 from rl_robot.config.errors import UserError
 from rl_robot.config.extras import require
 from rl_robot.data.types import Array
-from rl_robot.vision.depth import Pairs
 from rl_robot.vision.encodings import decode_compressed
+from rl_robot.vision.pairs import Pairs
 from rl_robot.vision.sources.base import DrainedSource
 
 KEYS = ("rgb_image", "depth_image")
