@@ -99,6 +99,8 @@ def test_a_video_that_would_give_a_wrong_reward_is_refused(tmp_path):
     video, shifts = filmed(tmp_path / "a.mp4", VIEWS["elsewhere"]), iter(range(99))
     with pytest.raises(UserError, match="not a lift"):
         rewarded(video, base(lift_m=0.03))
+    with pytest.raises(UserError, match="click at 9000,100 is outside"):
+        rewarded(video, object="9000,100")
     with pytest.raises(UserError, match="does not move"):
         rewarded(video, span_s=[4.1, 9])
     with pytest.raises(UserError, match="16 cm from where the base"):

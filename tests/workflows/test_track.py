@@ -48,6 +48,11 @@ def test_the_overlay_never_replaces_the_video(video: Path) -> None:
         track_video(video, BOX, video, Mock())
 
 
+def test_an_overlay_is_not_written_under_another_formats_name(video: Path, tmp_path: Path) -> None:
+    with pytest.raises(UserError, match=r"must end in \.mp4"):
+        track_video(video, BOX, tmp_path / "overlay.gif", Mock())
+
+
 @pytest.mark.skipif(not CARD.exists(), reason="the card clip is absent")
 def test_a_real_card_is_followed_into_a_hand() -> None:
     result = track_video(CARD, "212,192,58,28", None, Mock())

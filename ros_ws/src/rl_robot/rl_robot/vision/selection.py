@@ -26,17 +26,23 @@ _SQUARE = np.ones((3, 3), np.uint8)
 
 def select(image: Image, selection: str) -> Box:
     """The object's box, from what a user types: `X,Y` on it, `X,Y,W,H` around it, or words."""
-    if any(map(str.isalpha, selection)):
+    if (region := region_in(selection)) is None:
         from rl_robot.vision.prompt import find
 
         return find(image, selection)
+    return select_box(image, region)
+
+
+def region_in(selection: str) -> list[int] | None:
+    """The numbers of a click or a box. None if it is words."""
+    if any(map(str.isalpha, selection)):
+        return None
     try:
-        region = [round(float(part)) for part in selection.split(",")]
+        return [round(float(part)) for part in selection.split(",")]
     except (ValueError, OverflowError):
         raise UserError(
             f"select the object as X,Y or X,Y,W,H or words, not '{selection}'"
         ) from None
-    return select_box(image, region)
 
 
 def select_box(image: Image, region: Sequence[int]) -> Box:

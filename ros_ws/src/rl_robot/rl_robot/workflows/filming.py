@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -19,7 +20,7 @@ from rl_robot.data.types import NS_PER_S, VISIBLE, Array, Box, Image, Track
 from rl_robot.robot.hand import LIFT_M
 from rl_robot.vision import viewpoint as views
 from rl_robot.vision.movement import View
-from rl_robot.vision.selection import select, select_box
+from rl_robot.vision.selection import region_in, select, select_box
 from rl_robot.vision.tracker import Tracker
 from rl_robot.vision.video import read_frames, stated_seconds
 from rl_robot.vision.viewpoint import Viewpoint, size_of
@@ -101,10 +102,8 @@ def film(
     _check_still(video, background, image, time_s)
     if len(rows) < 2:
         raise UserError(f"the object is not found in {video}; show it with human.object=X,Y,W,H")
-    times, table = (
-        np.array(rows)[:, 0],
-        median_filter(np.array(rows)[:, 1:], (5, 1), mode="nearest"),
-    )
+    times = np.array(rows)[:, 0]
+    table = median_filter(np.array(rows)[:, 1:], (5, 1), mode="nearest")
     plane = TablePlane(config.camera.calibration, config.task.plane_m, seen)
     pixels, angle = to_robot(table[:, :2]), table[:, 2]
     if not viewpoint.covers(pixels):
@@ -219,10 +218,8 @@ def _frames(
 def _viewpoint(video: Path, frame: Image, config: Config, picture: Image | None) -> Viewpoint:
     """Without a picture, the caller must see for itself that it is the robot's camera."""
     own, robot = config.human.calibration, config.camera.calibration
-    (width, height), size = (
-        size_of(frame),
-        size_of(views.blank(robot) if picture is None else picture),
-    )
+    width, height = size_of(frame)
+    size = size_of(views.blank(robot) if picture is None else picture)
     if own != CalibrationConfig():
         if None in (own.image_size, own.intrinsics, own.pose, robot.pose):
             raise UserError(
@@ -250,12 +247,12 @@ def _viewpoint(video: Path, frame: Image, config: Config, picture: Image | None)
 
 def _chosen(selection: str, frame: Image, warped: Image, viewpoint: Viewpoint) -> Box:
     """A click or a box is in the video's own pixels."""
-    parts = selection.split(",")
-    if any(map(str.isalpha, selection)):
+    if (region := region_in(selection)) is None:
         return select(warped, selection)
-    if len(parts) == 2 and all(part.strip().replace(".", "", 1).isdecimal() for part in parts):
-        return select_box(warped, viewpoint.to_robot(np.array([parts], float))[0].round().tolist())
-    return _carried(select(frame, selection), viewpoint.to_robot, warped)
+    if len(region) == 2:
+        with suppress(UserError):  # the video's own frame then refuses it in the user's numbers
+            return select_box(warped, viewpoint.to_robot(np.array([region]))[0].round().tolist())
+    return _carried(select_box(frame, region), viewpoint.to_robot, warped)
 
 
 def _carried(box: Box, to_image: Callable[[Array], Array], image: Image) -> Box:

@@ -22,6 +22,8 @@ def track_video(
     """Tracks what `select` finds in the first frame, calling `advance` after each frame."""
     if overlay is not None and overlay.resolve() == video.resolve():
         raise UserError(f"the overlay would replace the video {video}; give it another name")
+    if overlay is not None and overlay.suffix.lower() != ".mp4":
+        raise UserError(f"the overlay is an mp4 video, so {overlay} must end in .mp4")
     frames = read_frames(video)
     opening = list(islice(frames, _FRAMES_FOR_RATE))
     box = select(opening[0].image, selection)
