@@ -127,6 +127,7 @@ def test_each_way_of_writing_a_transform_gives_the_same_pose(tmp_path, text, fra
         (PLAIN, None, "--frame optical"),
         (EASY_HANDEYE_2, None, "axes of camera_link"),
         (EASY_HANDEYE, "link", "contradicts"),
+        (PLAIN + "frame_id: camera\nchild_frame_id: base_link", "optical", "must be the camera's"),
         (EASY_HANDEYE.replace("false", "true"), None, "on the hand"),
         (EASY_HANDEYE.replace("qx: -0.5, ", ""), None, "lacks 'qx'"),
         (PLAIN.replace("[1, 0.2, 0.3]", "[1000, 200, 300]"), "optical", "in metres"),

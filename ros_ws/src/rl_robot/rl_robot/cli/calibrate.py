@@ -85,7 +85,7 @@ def _describe(result: dict[str, Any]) -> str:
             f"against the simulator's truth: {1000 * result['position_error_m']:.2f} mm, "
             f"{result['rotation_error_deg']:.3f} degrees"
         )
-    return "\n".join([*lines, f"use it with: rl-robot train settings={result['file']}"])
+    return "\n".join([*lines, f"to use it, give settings={result['file']} to train"])
 
 
 def _path(text: str) -> Path:

@@ -11,7 +11,6 @@ from scipy.spatial.transform import Rotation
 from rl_robot.config.compose import read_settings
 from rl_robot.config.errors import UserError
 from rl_robot.data.types import Array
-from rl_robot.vision.hand_eye import to_pose
 
 POSITION_KEYS = ("xyz", "translation", "position")
 TURN_KEYS = ("quaternion", "quaternion_xyzw", "quaternion_wxyz", "rotation", "orientation")
@@ -48,6 +47,8 @@ def read_transform(path: Path, frame: str | None) -> Array:
         next((str(facts[key]) for key in keys if key in facts), "")
         for keys in (FRAME_KEYS, BASE_KEYS)
     )
+    if named.endswith("base_link"):
+        raise UserError(f"{path} is the pose of '{named}'; it must be the camera's, in that frame")
     if base and not base.endswith("base_link"):
         _log.warning(f"{path} is relative to '{base}', which is taken to be the arm's base_link")
     if "optical" in named and frame == "link":
@@ -85,7 +86,7 @@ def _poses(branch: Mapping[str, Any]) -> Iterator[Array]:
                 raise ValueError("the matrix's last row is not 0 0 0 1; is it transposed?")
             if not rigid or np.linalg.det(matrix[:3, :3]) < 0:
                 raise ValueError("the matrix does not hold a rotation")
-            yield _pose(*np.split(to_pose(matrix), [3]))
+            yield _pose(matrix[:3, 3], Rotation.from_matrix(matrix[:3, :3]).as_quat())
 
 
 def _numbers(value: Any, axes: str) -> Array:
