@@ -12,9 +12,10 @@ import numpy as np
 import safetensors.numpy
 import yaml
 
-from rl_robot.config.compose import compose, meaning, read_settings
+from rl_robot.config.compose import compose
 from rl_robot.config.errors import UserError, unknown
-from rl_robot.config.reading import Settings
+from rl_robot.config.meaning import meaning
+from rl_robot.config.reading import Settings, read_settings
 from rl_robot.config.schema import Config
 from rl_robot.data.dataset import Dataset
 from rl_robot.data.episode import NOT_ROWS, Episode
@@ -23,9 +24,10 @@ from rl_robot.data.formats.bag_topics import ROLES
 from rl_robot.data.formats.base import Request
 from rl_robot.data.types import Array
 from rl_robot.runs.folder import RunFolder
-from rl_robot.workflows.provenance import ALIKE, RATE, check_agree, find_demo, keep
+from rl_robot.workflows.provenance import RATE, check_agree, find_demo, keep
 from rl_robot.workflows.recording import OBJECT, load_object
-from rl_robot.workflows.sources import RECORDING, settings_file
+from rl_robot.workflows.sources import ALIKE, RECORDING, settings_file
+from rl_robot.workflows.words import named_path
 
 KEPT = "bags.yaml"
 NOT_KEPT = ("seed", "base", "residual", "learner")
@@ -50,11 +52,11 @@ class Choices:
         self._layers: dict[Path, Settings] = {}
         self._demo_path = RunFolder(root).demo if RunFolder(root).demo.exists() else None
         self._demo: Episode | None = None
-        self.names_demo = "demo" in given
         if (root / RECORDING).is_file():
             self._layers[root / RECORDING] = read_settings(root / RECORDING)
-        if self.names_demo:
-            self._use_demo(Path(given["demo"]).expanduser())
+        if demo := named_path(request.words, "demo"):
+            self._use_demo(demo)
+        self.names_demo = demo is not None
         self._compose = cache(self._composed)
 
     def config(self, bag: Path, recorded: Settings) -> Config:

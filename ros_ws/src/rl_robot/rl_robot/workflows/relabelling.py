@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from rl_robot.config.compose import compose, meaning
+from rl_robot.config.compose import compose
 from rl_robot.config.errors import UserError
+from rl_robot.config.meaning import meaning
 from rl_robot.config.reading import read_settings
 from rl_robot.data.dataset import videos_in
 from rl_robot.data.demonstration import FEATURES
@@ -23,6 +24,7 @@ from rl_robot.workflows.provenance import find_demo, keep
 from rl_robot.workflows.scoring import Scorer
 from rl_robot.workflows.sources import made_with, settings_file
 from rl_robot.workflows.stages import Progress
+from rl_robot.workflows.words import given, named_path
 
 Labeller = Callable[[Episode, Path], Episode]
 UNUSED = ("robot.driver", "task.scene", "base", "learner")
@@ -33,8 +35,8 @@ def relabel(source: Path, to: Path, words: Sequence[str], progress: Progress) ->
     paths, returns = episodes_in(source), []
     if to.resolve().is_relative_to(source.resolve()):
         raise UserError(f"{source} is never changed, so --to must be a folder outside it")
-    envs = [word.removeprefix("env=") for word in words if word.startswith("env=")]
-    if envs and len(words) > 1:
+    env = given(words, "env")
+    if env and len(words) > 1:
         raise UserError("env= gives the rewards by itself, and takes no other setting")
     videos = videos_in(paths[0].parent)
 
@@ -49,7 +51,7 @@ def relabel(source: Path, to: Path, words: Sequence[str], progress: Progress) ->
     with staged(to) as staging:
         if staging.entries:
             raise UserError(f"{to} holds episodes already, under other rewards; give a new folder")
-        label = _by_task(envs[0]) if envs else _by_rewarder(source, words, staging.keep)
+        label = _by_task(env) if env else _by_rewarder(source, words, staging.keep)
         counts = store(relabelled(label), staging, progress)
         if not returns:
             raise UserError(f"no whole episode in {source} shows the object; import with object=")
@@ -59,8 +61,8 @@ def relabel(source: Path, to: Path, words: Sequence[str], progress: Progress) ->
 
 def _by_rewarder(source: Path, words: Sequence[str], kept: Path) -> Labeller:
     """The copy keeps the demonstration and the reward, beside the source's other settings."""
-    named = [Path(word[len("demo=") :]).expanduser() for word in words if word.startswith("demo=")]
-    demo, folder = find_demo(named[-1] if named else RunFolder(source).demo)
+    named = named_path(words, "demo")
+    demo, folder = find_demo(named or RunFolder(source).demo)
     if not (named or demo.is_file()):
         raise UserError(f"{source} has no demonstration, so give demo=FILE or env=dmc:DOMAIN-TASK")
     file = settings_file(source) or settings_file(folder)

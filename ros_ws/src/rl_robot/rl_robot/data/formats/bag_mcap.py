@@ -12,7 +12,14 @@ from mcap.records import Channel, Chunk, Schema
 from mcap.stream_reader import get_chunk_data_stream
 from mcap.writer import MCAP0_MAGIC
 
-from rl_robot.data.formats.bag_storage import Chunked, Kind, Message, channel_mask, ros2_name
+from rl_robot.data.formats.bag_storage import (
+    NO_INDEX,
+    Chunked,
+    Kind,
+    Message,
+    channel_mask,
+    ros2_name,
+)
 
 RUN_BYTES = 1 << 20
 """So much of an MCAP file that has no chunks counts as one."""
@@ -28,7 +35,7 @@ class Mcap(Chunked):
         file.seek(0)
         summary = SeekingReader(file, record_size_limit=self._size).get_summary()
         if summary is None:
-            self.problem = "it has no index, as when its recorder is killed; the end may be lost"
+            self.problem = NO_INDEX
             return False
         self._schemas = {key: schema.name for key, schema in summary.schemas.items()}
         for channel in summary.channels.values():

@@ -9,6 +9,7 @@ import lz4.frame
 
 from rl_robot.config.errors import UserError
 from rl_robot.data.formats.bag_storage import (
+    NO_INDEX,
     Chunked,
     Kind,
     Message,
@@ -23,7 +24,7 @@ class Ros1(Chunked):
 
     def _index(self, file: BinaryIO) -> bool:
         header, _ = self._record(file)
-        self.problem = "it has no index, as when its recorder is killed; the end may be lost"
+        self.problem = NO_INDEX
         offset = _number(header[b"index_pos"])
         if header.get(b"encryptor") or not 0 < offset <= self._size:
             return False

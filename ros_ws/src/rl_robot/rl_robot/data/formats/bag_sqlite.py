@@ -6,12 +6,7 @@ from collections.abc import Collection, Iterator
 from contextlib import closing, suppress
 from pathlib import Path
 
-from rl_robot.data.formats.bag_storage import (
-    LOSS,
-    Kind,
-    Message,
-    Storage,
-)
+from rl_robot.data.formats.bag_storage import LOSS, Kind, Message, Storage
 
 
 class Sqlite(Storage):

@@ -21,6 +21,7 @@ Message = tuple[int, str, bytes]
 LOSS = "/rl_robot/loss"
 """The topic of an empty message that stands where others were lost."""
 MAX_CHUNK_BYTES = 1 << 30
+NO_INDEX = "it has no index, as when its recorder is killed; the end may be lost"
 _TIME = itemgetter(0)
 
 
