@@ -4,7 +4,6 @@ import argparse
 import json
 import logging
 import os
-import signal
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
@@ -12,6 +11,7 @@ from typing import NoReturn
 
 from rl_robot.cli import verbs
 from rl_robot.cli.display import Display
+from rl_robot.cli.signals import interrupt_once
 from rl_robot.config.errors import USER_ERROR_STATUS, Reported, UserError
 from rl_robot.data.files import reserve_stdout
 
@@ -24,25 +24,7 @@ class Parser(argparse.ArgumentParser):
 
 
 def main() -> NoReturn:
-    received = [signal.SIGINT]
-
-    def interrupt(number: int, _frame: object) -> None:
-        for kind in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            signal.signal(kind, signal.SIG_IGN)  # a second one must not cut the clean-up short
-        received.append(signal.Signals(number))
-        raise KeyboardInterrupt
-
-    def on_unraisable(event: "sys.UnraisableHookArgs") -> None:
-        """Python drops an exception raised inside a finaliser, so an interrupt is raised anew."""
-        if event.exc_type is not KeyboardInterrupt:
-            return sys.__unraisablehook__(event)
-        signal.signal(signal.SIGALRM, signal.default_int_handler)
-        signal.setitimer(signal.ITIMER_REAL, 0.001)
-
-    sys.unraisablehook = on_unraisable
-    for kind in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if kind is not signal.SIGHUP or signal.getsignal(kind) is not signal.SIG_IGN:  # nohup
-            signal.signal(kind, interrupt)
+    received = interrupt_once()
     is_node = sys.argv[1:2] == ["node"]
     try:
         with Display() as display:
