@@ -20,7 +20,7 @@ def test_a_missing_file_has_no_rows(path):
 def test_a_resume_after_a_cut_at_any_byte_gives_a_valid_file(path):
     first = b'{"kind": "a"}\n'
     whole = first + b'{"kind": "b"}\n'
-    for size in range(len(first), len(whole)):
+    for size in range(len(first) - 1, len(whole) - 1):
         path.write_bytes(whole[:size])
         assert read_metrics(path) == [{"kind": "a"}]
         MetricsLog(path).append({"kind": "b"})

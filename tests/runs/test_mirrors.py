@@ -42,8 +42,9 @@ EIGHT_EPISODES = [(episode, episode / 2) for episode in range(1, 9)]
 def train_without_then_with_a_mirror(root, **options):
     for chosen, end in ((OFF, "close"), (options, "close"), (options, "kill"), (options, "close")):
         command = [sys.executable, "-c", TRAIN_TWO_EPISODES, root, json.dumps(OFF | chosen), end]
-        status = subprocess.run(command, timeout=120, check=False).returncode
-        assert status == (-signal.SIGKILL if end == "kill" else 0)
+        # Reading to the end also waits for W&B's own process, which outlives a kill.
+        done = subprocess.run(command, timeout=120, capture_output=True, text=True)
+        assert done.returncode == (-signal.SIGKILL if end == "kill" else 0), done.stderr
 
 
 def wandb_history(path):

@@ -67,7 +67,7 @@ class MetricsLog:
         content = _whole_lines(path)
         self.rows = _parse(content, path)
         self._path = path
-        self._size = len(content)
+        self._size, self._unended = len(content), content[-1:] not in (b"", b"\n")
         self._mirrors = list(mirrors)
         self._live = list(mirrors)
         self._catch_up()
@@ -76,7 +76,7 @@ class MetricsLog:
         """Returns once the row is on disk. NaN and infinities, which JSON lacks, become null."""
         text = json.dumps(dict(row), default=lambda array: array.tolist())
         stored = json.loads(text, parse_constant=lambda _: None)
-        line = f"{json.dumps(stored)}\n".encode()
+        line = b"\n" * self._unended + f"{json.dumps(stored)}\n".encode()
         with writing(self._path):
             self._path.parent.mkdir(parents=True, exist_ok=True)
             with self._path.open("ab") as file:
@@ -84,7 +84,7 @@ class MetricsLog:
                 file.write(line)
                 file.flush()
                 os.fsync(file.fileno())
-        self._size += len(line)
+        self._size, self._unended = self._size + len(line), False
         self.rows.append(stored)
         self._catch_up()
 
@@ -113,17 +113,22 @@ def _whole_lines(path: Path) -> bytes:
         return b""
     except OSError as error:
         raise UserError(f"cannot read {path}: {error.strerror}") from error
-    return content[: content.rfind(b"\n") + 1]
+    end = content.rfind(b"\n") + 1
+    return content if _row(content[end:]) else content[:end]  # an editor may drop the last newline
+
+
+def _row(line: bytes) -> Row | None:
+    try:
+        row = json.loads(line)
+    except ValueError:
+        return None
+    return row if isinstance(row, dict) and isinstance(row.get("kind"), str) else None
 
 
 def _parse(content: bytes, path: Path) -> list[Row]:
     rows = []
     for number, line in enumerate(content.splitlines(), start=1):
-        try:
-            row = json.loads(line)
-        except ValueError:
-            row = None
-        if isinstance(row, dict) and isinstance(row.get("kind"), str):
+        if row := _row(line):
             rows.append(row)
         elif line.strip():
             raise UserError(
