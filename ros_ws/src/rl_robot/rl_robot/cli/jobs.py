@@ -151,7 +151,7 @@ def _carry_out(verb: str, options: Options, display: Display) -> dict[str, Any]:
 def figures(result: dict[str, Any]) -> list[str]:
     """A method's evaluation, and its report."""
     numbers = {key: value for key, value in result.items() if isinstance(value, float)}
-    lines = [f"  {key.replace('_', ' '):15}{value:.4g}" for key, value in numbers.items()]
+    lines = [f"  {key.replace('_', ' '):17}{value:.4g}" for key, value in numbers.items()]
     if result.get("episodes"):
         lines.insert(0, f"over {result['episodes']} episodes, in simulation:")
     return [*lines, f"report: {result['report']}"]

@@ -4,6 +4,7 @@ import dataclasses
 import json
 import logging
 import re
+import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -91,14 +92,17 @@ def _check_stored_targets(settings: Settings, named: set[str]) -> None:
     if not (stored := set(targets(settings)) - named):
         return
     ours = [pair for tree in shipped() for pair in flatten(tree)]
+    unnamed = {}
     for key, value in flatten(settings):
         place = re.sub(r"^camera\.extra\.[^.]+", "camera.source", key)
         for target in stored.intersection(targets({key.rpartition(".")[2]: value})):
             if (place, target) not in ours:
-                how = f", as {key}={target}" * (value == target)
-                raise UserError(
-                    f"the stored settings would run {target}; name it again to allow that{how}"
-                )
+                unnamed[f"{key}={value if value == target else json.dumps(value)}"] = target
+    if unnamed:
+        raise UserError(
+            f"the stored settings would run {', '.join(dict.fromkeys(unnamed.values()))}; "
+            f"name it again to allow that, by adding: {shlex.join(unnamed)}"
+        )
 
 
 def compose_unmoving(words: Sequence[str], stored: Settings | None) -> Config:

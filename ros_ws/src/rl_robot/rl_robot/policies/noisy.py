@@ -9,16 +9,7 @@ from torch import Tensor
 from rl_robot.data.stepping import Ask, Spaces
 from rl_robot.data.types import Array
 from rl_robot.policies.agent import Agent, load_agent
-from rl_robot.policies.wander import Wander
-
-CORRELATION = 0.9
-"""From one step to the next. White noise would leave a robot where it is."""
-
-
-def drift(spaces: Spaces, std: float) -> Wander:
-    """Its actions are noise for an agent's outputs, which are from -1 to 1."""
-    ones = np.ones(spaces.low.shape, np.float32)
-    return Wander(Spaces((1,), -ones, ones), CORRELATION, std)
+from rl_robot.policies.drift import Drift
 
 
 class Noisy(Agent):
@@ -29,7 +20,7 @@ class Noisy(Agent):
     def __init__(self, spaces: Spaces, size: int, std: float) -> None:
         super().__init__(spaces, size=size, std=std)
         self.register_buffer("packed", torch.zeros(size, dtype=torch.uint8))
-        self._drift, self._inner = drift(spaces, std), list[Agent]()
+        self._std, self._inner = std, list[Agent]()
 
     @classmethod
     def around(cls, weights: bytes, std: float) -> bytes:
@@ -40,9 +31,9 @@ class Noisy(Agent):
     def begin(self, asks: Sequence[Ask]) -> None:
         self._inner = self._inner or [load_agent(self.packed.numpy().tobytes())]  # type: ignore[list-item]
         self._inner[0].begin(asks)
-        self._drift.begin(asks)
+        self._drift = Drift(asks, self.spaces.low.size)
 
     def act(self, observations: Array) -> dict[str, Array]:
         columns, (_, low, high) = self._inner[0].act(observations), self.spaces
-        noise = self._drift.act(observations)["action"] * (high - low) / 2
+        noise = self._drift.bounded(self._std) * (high - low) / 2
         return columns | {"action": (columns["action"] + noise).clip(low, high)}

@@ -67,7 +67,9 @@ def with_legend(figure: Figure) -> Figure:
     if not entries:
         return figure
     labels = [textwrap.fill(label, LEGEND_LETTERS - HANDLE_LETTERS) for label in entries]
-    columns = max(1, LEGEND_LETTERS // (max(map(len, labels)) + HANDLE_LETTERS))
+    widths = [len(label) + HANDLE_LETTERS for label in labels]
+    fit = sum(widths) <= LEGEND_LETTERS
+    columns = len(labels) if fit else max(1, LEGEND_LETTERS // max(widths))
     figure.legend(entries.values(), labels, loc="lower center", ncols=columns)
     lines = -(-sum(label.count("\n") + 1 for label in labels) // columns)
     was = figure.get_figheight()

@@ -47,10 +47,12 @@ def plot_training(
     _count_on_x(axes, "training episode")
 
 
-def plot_evaluations(axes: Axes, rows: Sequence[Row], key: str, *, colour: str, label: str) -> None:
+def plot_evaluations(
+    axes: Axes, rows: Sequence[Row], key: str, *, colour: str, label: str, style: str = "o-"
+) -> None:
     episodes, values = series(rows, "evaluation", key)
     if len(values):
-        axes.plot(episodes, values, "o-", color=colour, markersize=4, linewidth=1.2, label=label)
+        axes.plot(episodes, values, style, color=colour, markersize=5, linewidth=1.2, label=label)
         _count_on_x(axes, "training episode")
 
 

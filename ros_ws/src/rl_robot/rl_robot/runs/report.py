@@ -104,7 +104,12 @@ def _curve(rows: Sequence[Row]) -> Figure:
         plots.plot_evaluations(axes, rows, key, colour=COLOURS["learned"], label="evaluation")
         plots.mark_best(axes, rows, key, colour=BEST, label="policy kept")
     plots.plot_evaluations(
-        success, rows, "true_success", colour=TRUTH, label="evaluation, by the simulator"
+        success,
+        rows,
+        "true_success",
+        colour=TRUTH,
+        label="evaluation, by the simulator",
+        style="x--",
     )
     plots.as_shares(success)
     return page.with_legend(figure)

@@ -3,14 +3,13 @@
 import json
 import time
 from collections.abc import Sequence
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from rl_robot.config.compose import compose_unmoving
 from rl_robot.config.errors import UserError
 from rl_robot.config.groups import GROUPS
-from rl_robot.config.meaning import FREE, flatten, under
+from rl_robot.config.meaning import FREE, flatten, meaning, under
 from rl_robot.config.plugins import TARGET, build
 from rl_robot.config.reading import read_settings
 from rl_robot.config.resources import resource
@@ -25,6 +24,8 @@ INCIDENTAL = (
     *("data", "demo", "fork_from", "base.digest", "safety_filter", "device", "teleop"),
 )
 """Runs that differ only in these are seeds of one setting."""
+NEVER_BUILT = ("base", "learner", "task.scene", "camera.encoder")
+"""A report runs only the reward, so these may be anyone's."""
 
 
 def report(config: Config, folder: RunFolder, to: Path | None = None) -> Path:
@@ -49,7 +50,7 @@ def report_runs(roots: Sequence[Path], words: Sequence[str], to: Path | None) ->
         if not folder.config.is_file():
             raise UserError(f"{folder.root} is not a run folder: it has no config.yaml")
     if len(folders) == 1:
-        config = compose_unmoving(words, read_settings(folders[0].config))
+        config = compose_unmoving(words, meaning(read_settings(folders[0].config), NEVER_BUILT))
         with folders[0].lock():
             return {"report": str(report(config, folders[0], to))}
     if words:
@@ -80,7 +81,7 @@ def _groups(configs: Sequence[Config], folders: Sequence[RunFolder]) -> list[str
 
     Runs of one seed cannot be seeds of one setting, so any key may then tell them apart.
     """
-    flat = [dict(flatten(asdict(config))) for config in configs]
+    flat = [dict(flatten(config)) for config in configs]
     for mine, config in zip(flat, configs, strict=True):
         mine |= {"task.name": config.env or config.task.name, "forked": bool(config.fork_from)}
         mine["filtered"] = bool(config.safety_filter)
