@@ -62,6 +62,7 @@ def test_hudors_actor_rests_through_the_warm_up_and_then_learns():
 
 def test_sac_acts_and_explores_as_its_own_library_would():
     pytest.importorskip("stable_baselines3")
+    torch.manual_seed(0)
     config = compose([f"config_dir={BENCHMARKS / 'peers'}", "learner=sac"])
     learner = build(config.learner | {"warm_up_episodes": 1}, PROBLEM)
     actor, inputs = train(learner, 3), torch.randn(100, 2)

@@ -8,6 +8,11 @@ HOTS = {"object": 45, "robot": 49, "obstacle": 53, "objective": 57}
 STATES = {"obstacle": (14, 28), "object": (0, 14), "objective": (28, 45), "robot": (61, None)}
 
 
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
 def observations(rows, width, elements=4):
     rng = np.random.default_rng(0)
     inputs = rng.normal(size=(rows, width))
@@ -59,7 +64,6 @@ def test_only_the_selected_modules_get_a_gradient():
 
 @pytest.mark.parametrize("joined", [0, 16])
 def test_the_action_interacts_with_the_object_only_through_a_joined_layer(joined):
-    torch.manual_seed(0)
     net, rows = Compositional(101, 1, joined=joined).double(), observations(1, 101).double()
     rows = rows.repeat(4, 1)
     rows[1::2, 93:] += 30

@@ -60,7 +60,8 @@ def drift(folder):
 def pool_of(folder, *words):
     from rl_robot.workflows.pool import Pool
 
-    return closing(Pool(compose([*drift(folder), "ray.environments=3", *words]), None))
+    words = [*drift(folder), "ray.environments=3", "ray.wait_s=600", *words]
+    return closing(Pool(compose(words), None))
 
 
 def played(folder):
@@ -95,7 +96,12 @@ def descendants(root):
 
 
 def named(pids, word):
-    return [pid for pid in pids if word.encode() in Path(f"/proc/{pid}/cmdline").read_bytes()]
+    """Some of Ray's processes last only a moment."""
+    found = []
+    for pid in pids:
+        with suppress(OSError):
+            found += [pid] * (word.encode() in Path(f"/proc/{pid}/cmdline").read_bytes())
+    return found
 
 
 def scratch_of(pids):

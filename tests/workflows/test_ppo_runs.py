@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 
 from rl_robot.config.compose import compose
 from rl_robot.config.errors import UserError
@@ -31,6 +32,11 @@ CUE = ("task=cue_recall", "method.batch_steps=350")
 @pytest.fixture(autouse=True)
 def no_report(monkeypatch):
     monkeypatch.setattr(method_run, "report", lambda *_: "")
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
 
 
 def pretrain(run, *words):
