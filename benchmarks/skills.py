@@ -15,7 +15,8 @@ from scipy.spatial import KDTree
 
 from benchmarks.commands import rl_robot
 from benchmarks.results import publish
-from rl_robot.config.compose import compose, read_settings
+from rl_robot.config.compose import compose
+from rl_robot.config.reading import read_settings
 from rl_robot.data.dataset import Dataset
 from rl_robot.data.seeds import derive_seed
 from rl_robot.data.stepping import Ask

@@ -34,6 +34,9 @@ def run(tmp_path_factory, no_report):
         (*PPO, "episodes=5"),
         (*PPO, "steering.guided=false"),
         (*PPO, "offline.hidden=[8]"),
+        (*PPO, "offline.split=split.json"),
+        ("offline", "method=world_model", "offline.batch_size=4"),
+        ("offline", "method=safe_mpc", "network=compositional"),
         ("offline", "method=bc", "pixels=true"),
         ("offline", "method=bc", "ray.workers=2"),
         ("offline", "method=bc", "randomise=true"),
@@ -106,7 +109,7 @@ def test_a_run_that_is_ended_at_its_checkpoint_has_a_policy(tmp_path):
 
 
 def test_a_new_run_takes_nothing_from_what_was_left_in_its_folder(run, tmp_path):
-    with pytest.raises(UserError, match="does not fit"):
+    with pytest.raises(UserError, match=r"other sizes.* made with method\.width=8$"):
         rl_robot("pretrain", f"fork_from={run}", f"run_dir={tmp_path}", "method.width=16")
     rl_robot(*PPO, "steps=100", f"run_dir={tmp_path}")
     assert json.loads((tmp_path / "origin.json").read_text())["parents"] == []

@@ -13,11 +13,11 @@ from rl_robot.config.errors import UserError
 from rl_robot.data.dataset import Dataset
 from rl_robot.data.demonstration import Demonstration
 from rl_robot.data.episode import Episode
+from rl_robot.data.resampling import resampled
 from rl_robot.data.types import Observation, Track
 from rl_robot.policies.assembly import Policies
 from rl_robot.policies.bundle import Bundle
 from rl_robot.workflows.cloning import lesson
-from rl_robot.workflows.demos import resampled
 from tests.workflows.offline_runs import rl_robot
 
 QUICK = ("graph=false", "eval.every=0", "eval.final_episodes=0", "log.videos=false", "device=cpu")

@@ -9,7 +9,6 @@ from rl_robot.data.stepping import Ask
 from rl_robot.data.types import Action, Array, Observation, Policy
 from rl_robot.policies.agent import is_agent, load_agent
 from rl_robot.policies.bundle import Bundle, acting_parts
-from rl_robot.policies.network import MAX_OFFSET
 from rl_robot.policies.planner import Planner
 from rl_robot.policies.steering import RADIANS_PER_M, Steering
 
@@ -36,8 +35,9 @@ class SafetyFilter:
         if not planner.spaces.fits(self._steering.spaces):
             raise UserError(f"the weights of {name} do not fit its settings")
         self._planner, self._tried = planner, planner.tried.numpy()
-        self._limit = np.minimum(config.steering.limit, MAX_OFFSET)
-        self._metres = (self._limit * METRES)[self._limit > 0]
+        self.limit = self._steering.limit
+        """The largest offset that it can judge, on each axis."""
+        self._metres = (self.limit * METRES)[self.limit > 0]
         axes = np.eye(len(self._metres))
         drawn = generator(0, "directions").standard_normal((DIRECTIONS, len(axes)))
         directions = np.vstack([axes, -axes, drawn / np.linalg.norm(drawn, axis=1, keepdims=True)])
@@ -65,7 +65,7 @@ class SafetyFilter:
         others = others[np.abs(others - wanted).max(1) > 1e-3]  # it gets no second chance
         if not len(moves := others[safe(others)] - wanted):
             return None
-        offset = self._limit.copy()
+        offset = self.limit.copy()
         offset[offset > 0] *= moves[np.linalg.norm(moves * self._metres, axis=1).argmin()]
         return np.append(displaced(asked, offset), asked[7] + offset[6])
 

@@ -29,8 +29,8 @@ class Steering:
 
     def __init__(self, settings: SteeringConfig, demo: Demonstration) -> None:
         self._settings, self._demo = settings, demo
-        self._limit = np.minimum(settings.limit, MAX_OFFSET)
-        self._free = self._limit > 0
+        self.limit = np.minimum(settings.limit, MAX_OFFSET)
+        self._free = self.limit > 0
         shown = np.concatenate([demo.actions[0], demo.arrays["object_track"][0]])
         shape = self.features(shown[None], demo.actions[:1], np.zeros(1, int)).shape[1:]
         ones = np.ones(np.count_nonzero(self._free), np.float32)
@@ -66,14 +66,14 @@ class Steering:
     def actions(self, outputs: Array, commanded: Array, steps: Array) -> Array:
         """(N, 8) from an agent's (N, A) actions."""
         reference, offset = self._reference(commanded, steps), np.zeros((len(steps), 7))
-        offset[:, self._free] = outputs.clip(-1, 1) * self._limit[self._free]
+        offset[:, self._free] = outputs.clip(-1, 1) * self.limit[self._free]
         opening = (reference[:, 7] + offset[:, 6]).clip(0, 1)
         return np.column_stack([displaced(reference, offset), opening])
 
     def outputs(self, actions: Array, commanded: Array, steps: Array) -> Array:
         """The inverse of `actions`, not clipped."""
         offset = offsets(actions, self._reference(commanded, steps))
-        return (offset[:, self._free] / self._limit[self._free]).astype(np.float32)
+        return (offset[:, self._free] / self.limit[self._free]).astype(np.float32)
 
     def seen(self, episode: Episode) -> Episode:
         """The arm's episode with an agent's observations and actions. Other columns stay."""

@@ -7,12 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
-from rl_robot.config.compose import compose, read_settings
+from rl_robot.config.compose import compose
 from rl_robot.config.errors import UserError
+from rl_robot.config.reading import read_settings
 from rl_robot.config.schema import Config, WorldDraw
 from rl_robot.data.dataset import Dataset
 from rl_robot.data.demonstration import KEYS, WIDTHS, Demonstration
 from rl_robot.data.episode import BASE_POLICY, NOT_ROWS, Episode
+from rl_robot.data.resampling import resampled
 from rl_robot.data.sampler import Rows
 from rl_robot.data.types import OBSERVATION_SIZE, VISIBLE, Array
 from rl_robot.policies.features import LENGTH_M
@@ -20,8 +22,9 @@ from rl_robot.policies.network import UNITS, arm_features, arm_reference, offset
 from rl_robot.rewards.dtw import TimeWarp
 from rl_robot.robot.tidy import tidy
 from rl_robot.runs.folder import RunFolder
-from rl_robot.workflows.demos import read_demonstration, resampled
+from rl_robot.workflows.demos import read_demonstration
 from rl_robot.workflows.effort import with_effort_limits
+from rl_robot.workflows.set_up import with_home
 
 
 def is_arm(episode: Episode) -> bool:
@@ -98,10 +101,7 @@ def set_up(config: Config, paths: Sequence[Path], task_named: bool) -> tuple[Con
             watched["object_track"] = resampled("object_track", judge["object_track"], rows)
         shown = shown.with_arrays(**watched)
     if not is_scripted(origin):
-        config = replace(config, demo=str(origin))
-        if config.robot.home_deg is None and shown.arrays.get("joint_position", np.zeros(0)).size:
-            home = np.degrees(shown["joint_position"][0]).round(6).tolist()
-            config = replace(config, robot=replace(config.robot, home_deg=home))
+        config = with_home(replace(config, demo=str(origin)), shown)
     with suppress(UserError):  # `run` asks for a replay, if there has been none
         config = with_effort_limits(config, origin, Demonstration(shown.arrays, config))
     return config, with_their_base(shown, config)

@@ -7,15 +7,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rl_robot.config.compose import FREE, MEANING, Settings, check_same_meaning, compose
+from rl_robot.config.compose import compose
 from rl_robot.config.errors import UserError
+from rl_robot.config.meaning import FREE, MEANING, check_same_meaning
+from rl_robot.config.reading import Settings
 from rl_robot.config.schema import Config, within
 from rl_robot.config.structure import structure
 from rl_robot.data.dataset import Dataset
 from rl_robot.data.episode import Episode
 from rl_robot.data.formats.base import settings_from
-from rl_robot.policies.bundle import SETTINGS, Bundle
-from rl_robot.runs.folder import RunFolder
+from rl_robot.policies.bundle import Bundle
+from rl_robot.runs.folder import RunFolder, bundle_in
 from rl_robot.workflows import provenance
 from rl_robot.workflows.importing import staged
 from rl_robot.workflows.method_job import check_env
@@ -71,8 +73,7 @@ def collect(run: Path | None, to: Path, words: Sequence[str], progress: Progress
 
 
 def _of_policy(path: Path, words: Sequence[str], wanted: Wanted) -> Job:
-    run, stored = RunFolder(path), stored_in(path)
-    folder = next((p for p in (run.policy, path) if (p / SETTINGS).is_file()), None)
+    run, stored, folder = RunFolder(path), stored_in(path), bundle_in(path)
     if folder is None:
         problem = "has no policy yet" if stored else "is neither a run nor a policy's folder"
         raise UserError(f"{path} {problem if path.exists() else 'does not exist'}")

@@ -6,15 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
-from rl_robot.config.compose import Settings
 from rl_robot.config.errors import UserError
+from rl_robot.config.reading import Settings
 from rl_robot.config.schema import Config
 from rl_robot.data.demonstration import Demonstration
 from rl_robot.data.episode import SAFETY_FILTER, Episode
 from rl_robot.data.types import Array
-from rl_robot.policies.bundle import SETTINGS, Bundle, acting_parts
-from rl_robot.runs.folder import RunFolder
+from rl_robot.policies.bundle import Bundle, acting_parts
+from rl_robot.runs.folder import RunFolder, bundle_in
 from rl_robot.workflows.sources import RIG, check_alike
+from rl_robot.workflows.words import given
 
 WORD = "safety_filter="
 
@@ -23,15 +24,13 @@ _log = logging.getLogger(__name__)
 
 def named_filter(words: Sequence[str], stored: Settings | None) -> tuple[list[str], Path | None]:
     """The words with the filter's digest in place of its folder, and its bundle's folder."""
-    named = [word.removeprefix(WORD) for word in words if word.startswith(WORD)]
-    if named[-1] == "null":
+    if (named := given(words, "safety_filter")) == "null":
         return list(words), None
-    if not named[-1]:
+    if not named:
         raise UserError(f"{WORD} needs a run's folder")
-    path, others = Path(named[-1]).expanduser(), [w for w in words if not w.startswith(WORD)]
-    for folder in (RunFolder(path).policy, path):
-        if (folder / SETTINGS).is_file():
-            return [*others, WORD + Bundle.load(folder).digest], folder
+    path, others = Path(named).expanduser(), [w for w in words if not w.startswith(WORD)]
+    if folder := bundle_in(path):
+        return [*others, WORD + Bundle.load(folder).digest], folder
     if stored and stored.get("safety_filter") and not path.exists():
         return others, None  # a resume, which has its own copy
     raise UserError(f"{WORD}{path} {'has no policy' if path.exists() else 'does not exist'}")
@@ -65,19 +64,17 @@ def _inherited(demo: Episode, config: Config, base: Path | None) -> Bundle:
 
 def _check_fits(bundle: Bundle, name: Path, config: Config, demo: Demonstration) -> None:
     from rl_robot.policies.filtered import SafetyFilter
-    from rl_robot.policies.network import MAX_OFFSET
 
     bundle.check_for_arm(name)
-    SafetyFilter(bundle, str(name))
+    safety = SafetyFilter(bundle, str(name))
     if bundle.notes.get("data_violating") == 0:
         raise UserError(f"{name} learned from no violation, so it would filter nothing")
     check_alike(config, name, bundle.settings, ("task", *RIG))
     settings, theirs = acting_parts(bundle)
-    if (theirs.image.shape, theirs.uses_depth) != (demo.image.shape, demo.uses_depth):
-        raise UserError(f"{name} was made with another camera: its size or its depth differs")
+    demo.check_same_camera(theirs, name)
     if theirs.steps != demo.steps or not np.allclose(theirs.actions, demo.actions, atol=1e-4):
         raise UserError(f"{name} was made with another demonstration than this run's")
-    if np.any(np.greater(config.residual.limit, np.minimum(settings.steering.limit, MAX_OFFSET))):
+    if np.any(np.greater(config.residual.limit, safety.limit)):
         raise UserError(
             f"{name} was made with steering.limit={settings.steering.limit}, "
             f"so it cannot judge residual.limit={config.residual.limit}"

@@ -4,27 +4,21 @@ import os
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
-from shutil import rmtree
 from typing import TYPE_CHECKING
 
-from rl_robot.config.compose import (
-    ENVIRONMENT,
-    FREE,
-    MEANING,
-    Settings,
-    check_same_meaning,
-    compose_unmoving,
-    data_words,
-)
+from rl_robot.config.compose import compose_unmoving, data_words
 from rl_robot.config.errors import UserError
+from rl_robot.config.meaning import ENVIRONMENT, FREE, MEANING, check_same_meaning
 from rl_robot.config.plugins import TARGET
-from rl_robot.config.schema import Config
+from rl_robot.config.reading import Settings
+from rl_robot.config.schema import Config, OfflineConfig
 from rl_robot.runs.folder import RunFolder
 from rl_robot.workflows.prepare import EVAL_EPISODES
-from rl_robot.workflows.sources import is_foreign, named_base
+from rl_robot.workflows.sources import is_foreign
 from rl_robot.workflows.words import (
+    named_base,
     named_path,
     names,
     new_folder,
@@ -39,8 +33,17 @@ if TYPE_CHECKING:  # it would load SciPy before a mistake is answered
 METHOD_MEANING = ("method", "network", "data", "offline", "fork_from")
 PRETRAINING = "rl_robot.workflows.pretraining."
 """Where our methods that need no data are."""
-UNSTEERED = ("rl_robot.learners.", "rl_robot.workflows.retraining.")
-"""Where our methods that make no agent are."""
+OF_A_NETWORK = ("network", "offline.joined")
+SIZES = ("offline.batch_size", "offline.hidden", "offline.discount")
+OF_DATA = [f"offline.{key.name}" for key in fields(OfflineConfig) if key.name != "standardise"]
+UNUSED = {
+    "rl_robot.learners.": ("steering", "pixels"),
+    "rl_robot.workflows.retraining.": ("steering", "pixels", "offline.joined", *SIZES),
+    "rl_robot.workflows.world_model.": (*OF_A_NETWORK, *SIZES),
+    "rl_robot.workflows.safe_planning.": (*OF_A_NETWORK, "offline.standardise", "offline.held_out"),
+    PRETRAINING: ("network", *OF_DATA),
+}
+"""The settings that each of our methods would ignore, by where it is."""
 ASKED = {
     "offline": "method=bc, iql, residual, world_model or safe_mpc, and data=PATH",
     "pretrain": "method=ppo, diayn, smm, aps or adapt, and no data",
@@ -104,19 +107,17 @@ def _composed(
     verb: str, words: Sequence[str], stored: Settings | None
 ) -> tuple[Config, Path | None]:
     words, base = named_base(words, stored)
-    if not stored and any(word.startswith(("reward=", "reward.")) for word in words):
-        words = ["offline.rescore=true", *words]
+    rescores = not stored and any(word.startswith(("reward=", "reward.")) for word in words)
     if parent := named_path(words, "fork_from"):
         words = [*words, f"fork_from={parent}"]
-    config = compose_unmoving(words, stored or starting_settings(words, base, verb))
+    start = stored or starting_settings(words, base, verb)
+    config = compose_unmoving([*["offline.rescore=true"] * rescores, *words], start)
     refuse(words, ["episodes"], f"to '{verb}', which counts steps=")
-    if verb == "pretrain":
-        sizes = [f"offline.{key}" for key in ("batch_size", "hidden", "discount")]
-        refuse(words, sizes, "to 'pretrain'; its settings are under method.")
     if config.env:
         refuse(words, ["steering"], f"in {config.env}, which is not the arm")
-    elif str(config.method.get(TARGET)).startswith(UNSTEERED):
-        refuse(words, ["steering", "pixels"], "to this method")
+    for place, keys in UNUSED.items():
+        if str(config.method.get(TARGET)).startswith(place):
+            refuse(words, keys, "to this method")
     return config, base
 
 
@@ -125,8 +126,6 @@ def _check_asked(verb: str, config: Config, data: Sequence[object]) -> None:
     other = target.startswith("rl_robot.") and target.startswith(PRETRAINING) == offline
     if not target or other or bool(data) != offline:
         raise UserError(f"give {ASKED[verb]}")
-    if config.safety_filter and not config.safety_filter.startswith("sha256-"):
-        raise UserError("safety_filter=RUN is for 'rl-robot train'")
     if not (offline or config.simulated):
         raise UserError("pretrain runs only in simulation, and these are a real arm's settings")
 
@@ -162,11 +161,5 @@ def _held(folder: RunFolder) -> Iterator[None]:
             )
     if folder.demo.exists() and not folder.config.exists() and not folder.columns.exists():
         raise UserError(f"{folder.root} holds a {folder.demo.name}; choose another run_dir")
-    is_new = not os.path.exists(folder.root)
-    with folder.borrowed():
-        try:
-            yield
-        finally:
-            if is_new and not folder.config.exists():
-                for path in folder.root.glob("[!.]*"):
-                    rmtree(path) if path.is_dir() else path.unlink()
+    with folder.held():
+        yield

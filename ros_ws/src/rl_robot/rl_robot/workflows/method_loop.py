@@ -7,8 +7,8 @@ from concurrent.futures import Future
 from dataclasses import asdict, replace
 from typing import Any, NamedTuple
 
-from rl_robot.config.compose import meaning
 from rl_robot.config.errors import UserError
+from rl_robot.config.meaning import meaning
 from rl_robot.data.episode import Episode
 from rl_robot.data.region import Region
 from rl_robot.data.stepping import Ask
@@ -72,7 +72,7 @@ class Loop:
         self._context.progress("steps", min(step, self._config.steps), self._config.steps, "")
         row = {name: float(value) for name, value in metrics.items()}
         if not all(map(math.isfinite, row.values())):
-            raise UserError(f"the losses overflowed by step {step}; try a lower rate")
+            raise UserError(f"the losses overflowed by step {step}; try a lower rate, in a new run")
         row["wall_seconds"] = round(time.monotonic() - self._began_s, 3)
         if ("update", step) not in self._logged:
             self._log.append({"kind": "update", "step": step, **row})

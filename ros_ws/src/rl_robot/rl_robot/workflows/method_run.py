@@ -1,16 +1,20 @@
 """A method's run, from its checked settings to its report."""
 
+import json
 import logging
 from contextlib import ExitStack, closing
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-from rl_robot.config.compose import meaning, read_settings, to_yaml
+from rl_robot.config.compose import to_yaml
 from rl_robot.config.errors import UserError
+from rl_robot.config.meaning import ENVIRONMENT, flatten, meaning, under
 from rl_robot.config.plugins import TARGET, build, resolve
+from rl_robot.config.reading import read_settings
 from rl_robot.config.schema import Config
 from rl_robot.data.files import write_atomically
 from rl_robot.data.seeds import derive_seed
@@ -28,6 +32,9 @@ from rl_robot.workflows.method_trials import tested
 from rl_robot.workflows.network_method import Converted, NetworkMethod
 from rl_robot.workflows.reporting import report
 from rl_robot.workflows.stages import Progress
+
+SHAPING = (*ENVIRONMENT, "method", "network", "offline.hidden", "offline.joined", "steering")
+"""The settings that may decide the size of a network."""
 
 _log = logging.getLogger(__name__)
 
@@ -111,9 +118,7 @@ def _restore(method: Method, context: Context) -> int:
         try:
             method.inherit(state["method"], parent)
         except RuntimeError as error:  # torch's list of the weights that differ
-            if parent.method[TARGET] != config.method[TARGET]:
-                raise ValueError("it is another method's") from error
-            raise
+            raise ValueError(_difference(parent, config)) from error
 
     if not folder.checkpoint.exists():
         if config.fork_from:
@@ -124,3 +129,12 @@ def _restore(method: Method, context: Context) -> int:
         raise UserError(f"the data is no longer what {folder.root} was trained on")
     method.load_state_dict(state["method"])
     return int(state["step"])
+
+
+def _difference(parent: Config, config: Config) -> str:
+    if parent.method[TARGET] != config.method[TARGET]:
+        return "it is another method's"
+    theirs, ours = (dict(flatten(asdict(one))) for one in (parent, config))
+    changed = [key for key in theirs if under(key, SHAPING) and theirs[key] != ours.get(key)]
+    made = ", ".join(f"{key}={json.dumps(theirs[key])}" for key in changed) or "other data"
+    return f"its networks have other sizes, for it was made with {made}"

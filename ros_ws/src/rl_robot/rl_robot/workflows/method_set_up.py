@@ -3,14 +3,15 @@
 from dataclasses import replace
 from pathlib import Path
 
-from rl_robot.config.compose import ENVIRONMENT
 from rl_robot.config.errors import UserError
+from rl_robot.config.meaning import ENVIRONMENT
 from rl_robot.config.plugins import TARGET
 from rl_robot.config.schema import Config
 from rl_robot.data.episode import Episode
 from rl_robot.data.sampler import INDEX
 from rl_robot.runs.folder import RunFolder
 from rl_robot.workflows import cloning, forking, inheriting, lessons, set_up
+from rl_robot.workflows.earlier import earlier_episodes, save_earlier
 from rl_robot.workflows.retraining import Retraining
 from rl_robot.workflows.sources import RIG, check_alike, made_with
 from rl_robot.workflows.stages import Progress
@@ -25,15 +26,13 @@ def create(
 ) -> Config:
     """Writes the demonstration, if the data is the arm's, and what a residual starts from."""
     (folder.columns / INDEX).unlink(missing_ok=True)  # of a set-up that was killed
-    if folder.parent.checkpoint.exists():  # of a fork that was refused
-        folder.origin.unlink(missing_ok=True)
     parent = forking.take(config, folder) if config.fork_from else None
     new_task = task_named and not config.data
     if retrains(config):
         _check_for_arm(config)
         config, demo, _ = inheriting.create(config, folder, base, task_named)
         set_up.try_plugins(config, demo)
-        inheriting.save_earlier(inheriting.earlier_episodes(config, demo), folder)
+        save_earlier(earlier_episodes(config, demo), folder)
     elif parent and parent.demo.is_file() and not (base or config.demo or new_task):
         _check_for_arm(config)
         for source in (parent.root, *map(Path, config.data)):
