@@ -52,7 +52,9 @@ def compose(words: Sequence[str], stored: Settings | None = None) -> Config:
     layers = [read_settings(Path(path).expanduser()) for path in paths]
     values.pop("settings", None)
     _check_words(values)
-    settings = _merge(dataclasses.asdict(Config()), compose_groups(files, folder))
+    settings = dataclasses.asdict(Config())
+    if files or settings.keys() - (stored or {}).keys():  # a run's config.yaml needs no defaults
+        settings = _merge(settings, compose_groups(files, folder))
     named = set(targets(settings))
     workers = {key: settings["ray"][key] for key in ("address", "workers", "evaluators")}
     settings = _merge(_merge(settings, stored or {}), {"ray": workers})  # never a stored run's
