@@ -1,10 +1,13 @@
 """The weights are a function of the seed and the stored episodes, and of nothing else."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import safetensors.numpy
 
 from rl_robot.config.compose import compose
+from rl_robot.config.errors import UserError
 from rl_robot.config.plugins import build
 from rl_robot.data.dataset import Dataset
 from rl_robot.rewards.base import score
@@ -59,3 +62,10 @@ def test_it_copes_with_no_episode_one_or_a_very_short_one(tmp_path, outcomes, st
     weights, metrics = learning.catch_up(len(outcomes))
     assert all(np.isfinite(array).all() for array in safetensors.numpy.load(weights).values())
     assert np.isfinite(list(metrics.values())).all()
+
+
+def test_another_learners_checkpoint_is_named(tmp_path):
+    folder = folder_with(tmp_path, ["finished"])
+    Learning(CONFIG, DEMO, folder).catch_up(1)
+    with pytest.raises(UserError, match=r"learner\.pt .* does not fit this run"):
+        Learning(replace(CONFIG, learner=CONFIG.learner | {"hidden": 8}), DEMO, folder)

@@ -42,9 +42,8 @@ def declare(add: Callable[..., Any]) -> None:
 def train(options: Options, display: Display) -> Outcome:
     """learn a residual policy from a demonstration; the same run_dir resumes"""
     result = _carry_out("train", options, display)
-    lines = [
-        f"trained for {result['episodes']} episodes, {result['robot_seconds']:.0f} s of robot time"
-    ]
+    count, seconds = _episodes(result["episodes"]), result["robot_seconds"]
+    lines = [f"trained for {count}, {seconds:.0f} s of robot time"]
     if result["validation_seconds"]:
         found = ", which found that success holds" * result["holds"]
         lines += [f"and {result['validation_seconds']:.0f} s of validation{found}"]
@@ -85,7 +84,7 @@ def replay(options: Options, display: Display) -> Outcome:
 def record(options: Options, display: Display) -> Outcome:
     """drive the arm to demonstrate a task; the same folder carries on"""
     result = _carry_out("record", options, display)
-    return result, f"{result['episodes']} episodes in {result['path']}"
+    return result, f"{_episodes(result['episodes'])} in {result['path']}"
 
 
 def teach(options: Options, display: Display) -> Outcome:
@@ -153,15 +152,19 @@ def figures(result: dict[str, Any]) -> list[str]:
     numbers = {key: value for key, value in result.items() if isinstance(value, float)}
     lines = [f"  {key.replace('_', ' '):17}{value:.4g}" for key, value in numbers.items()]
     if result.get("episodes"):
-        lines.insert(0, f"over {result['episodes']} episodes, in simulation:")
+        lines.insert(0, f"over {_episodes(result['episodes'])}, in simulation:")
     return [*lines, f"report: {result['report']}"]
 
 
 def _comparison(result: dict[str, Any], episodes: int) -> list[str]:
-    lines = [f"success over {episodes} episodes each, {LABELS[result['labels']]}:"]
+    lines = [f"success over {_episodes(episodes)} each, {LABELS[result['labels']]}:"]
     for name, key in (("base", "base_"), ("learned", "")):
         low, high = result[f"{key}interval"]
         lines += [
             f"  {name:8}{result[f'{key}success']:4.0%}   (95% interval {low:.0%} to {high:.0%})"
         ]
     return lines
+
+
+def _episodes(count: int) -> str:
+    return f"{count} episode{'s' * (count != 1)}"

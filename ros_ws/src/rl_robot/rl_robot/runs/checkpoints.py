@@ -2,6 +2,8 @@
 
 import io
 import pickle
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -42,3 +44,14 @@ def load_checkpoint(path: Path) -> dict[str, Any]:
             "if you delete it, the learner begins again from the stored episodes"
         ) from error
     return state
+
+
+@contextmanager
+def fitting(source: str) -> Iterator[None]:
+    """Turns a learner's failure to take a checkpoint's state into one line."""
+    try:
+        yield
+    except (LookupError, AttributeError, RuntimeError, TypeError, ValueError) as error:
+        cause = str(error).strip().rpartition("\n")[2].strip()[:200]
+        cause = "it is another method's" if isinstance(error, KeyError) else cause
+        raise UserError(f"{source} does not fit this run: {cause}") from error

@@ -58,12 +58,8 @@ def inherit(
     load: Callable[[dict[str, Any], Config], None], config: Config, folder: RunFolder
 ) -> None:
     """`load` is given the parent's checkpoint and settings."""
-    from rl_robot.runs.checkpoints import load_checkpoint
+    from rl_robot.runs.checkpoints import fitting, load_checkpoint
 
     parent = structure(Config, read_settings(folder.parent.config))
-    try:
+    with fitting(f"fork_from={config.fork_from}"):
         load(load_checkpoint(folder.parent.checkpoint), parent)
-    except (LookupError, AttributeError, RuntimeError, TypeError, ValueError) as error:
-        cause = str(error).strip().rpartition("\n")[2].strip()[:200]
-        cause = "it is another method's" if isinstance(error, KeyError) else cause
-        raise UserError(f"fork_from={config.fork_from} does not fit this run: {cause}") from error

@@ -16,7 +16,7 @@ from rl_robot.data.types import Array
 from rl_robot.learners.base import Experience, Learner, Problem
 from rl_robot.nets.device import pick_device
 from rl_robot.policies import features
-from rl_robot.runs.checkpoints import load_checkpoint, save_checkpoint
+from rl_robot.runs.checkpoints import fitting, load_checkpoint, save_checkpoint
 from rl_robot.runs.folder import RunFolder
 from rl_robot.workflows import forking
 
@@ -48,7 +48,8 @@ class Learning:
             if not (resumes or forked):
                 self._learner.learn(generator(self._config.seed, "earlier", index))
         if resumes:
-            self._learner.load_state_dict(state["learner"])
+            with fitting(f"{path} (delete it, to learn again from the episodes)"):
+                self._learner.load_state_dict(state["learner"])
             self._learned, self._metrics = state["episodes"], state["metrics"]
         elif len(earlier):
             if forked:

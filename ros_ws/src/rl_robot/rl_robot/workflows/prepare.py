@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from rl_robot.config.compose import compose, to_yaml
 from rl_robot.config.errors import UserError
@@ -26,6 +27,9 @@ from rl_robot.workflows.words import (
     starting_settings,
     stored_in,
 )
+
+if TYPE_CHECKING:
+    from rl_robot.policies.bundle import Bundle
 
 EVAL_EPISODES = 50
 MAX_RECORDED = 20
@@ -105,11 +109,9 @@ def policy_job(verb: str, path: Path, words: Sequence[str]) -> Iterator[Job]:
     if source is None:
         raise UserError(f"{path} has no policy yet")
     refuse(words, FOR_TRAINING, f"to '{verb}', which uses the policy as it is")
-    from rl_robot.policies.bundle import Bundle
-
-    bundle = Bundle.load(source)
-    bundle.check_for_arm(path)
-    stored = stored or bundle.settings
+    if stored is None or not folder.demo.is_file():  # else a mistake need not wait for NumPy
+        settings = _bundle_for_arm(source, path).settings
+        stored = stored or settings
     words, _ = _named_filter(words, stored)
     if verb == "run" and not names(words, "episodes"):
         verb = "deploy"
@@ -123,7 +125,7 @@ def policy_job(verb: str, path: Path, words: Sequence[str]) -> Iterator[Job]:
     config.camera.rescore &= verb == "eval"  # a deployed policy does not wait for a reward
     from rl_robot.workflows import set_up
 
-    config = set_up.for_acting(config, bundle, folder.demo)
+    config = set_up.for_acting(config, _bundle_for_arm(source, path), folder.demo)
     job = Job(verb, replace(config, run_dir=str(path)), str(source))
     with folder.lock() if job.writes else ExitStack():
         yield job
@@ -172,6 +174,14 @@ def teaching_job(path: Path, words: Sequence[str]) -> Iterator[Job]:
     from rl_robot.workflows import set_up
 
     yield Job("teach", set_up.for_driving(replace(config, robot=robot)), options={"to": str(path)})
+
+
+def _bundle_for_arm(folder: Path, name: Path) -> "Bundle":
+    from rl_robot.policies.bundle import Bundle
+
+    bundle = Bundle.load(folder)
+    bundle.check_for_arm(name)
+    return bundle
 
 
 def _named_filter(words: Sequence[str], stored: Settings | None) -> tuple[list[str], Path | None]:
