@@ -13,14 +13,7 @@ import yaml
 
 from rl_robot.config.errors import UserError, unknown
 from rl_robot.config.groups import GROUPS, choose, compose_groups, is_repeated, own_folder, shipped
-from rl_robot.config.meaning import (  # noqa: F401
-    ENVIRONMENT,
-    FREE,
-    MEANING,
-    check_same_meaning,
-    flatten,
-    meaning,
-)
+from rl_robot.config.meaning import check_same_meaning, flatten, meaning  # noqa: F401
 from rl_robot.config.plugins import TARGET, kind, targets
 from rl_robot.config.reading import Dumper, Settings, kind_at, read_settings, read_value
 from rl_robot.config.schema import Config

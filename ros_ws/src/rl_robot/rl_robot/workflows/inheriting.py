@@ -16,7 +16,6 @@ from rl_robot.robot.preview import check_path
 from rl_robot.runs.folder import RunFolder
 from rl_robot.workflows import set_up
 from rl_robot.workflows.cloning import is_scripted, shown_in, with_their_base
-from rl_robot.workflows.earlier import earlier_episodes, save_earlier  # noqa: F401
 from rl_robot.workflows.effort import with_effort_limits
 from rl_robot.workflows.filtering import with_filter
 from rl_robot.workflows.sources import RIG, check_alike, check_datasets, made_with

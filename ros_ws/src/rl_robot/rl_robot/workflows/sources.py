@@ -91,9 +91,3 @@ def check_alike(config: Config, source: object, settings: Settings, parts: Seque
         allowed.append("camera.calibration")
     keys = [key for key in MEANING if under(key, parts) and key.partition(".")[0] in settings]
     check_same_meaning(config, meaning(settings), allowed, keys, (str(source), "this run"))
-
-
-def named_base(words: Sequence[str], stored: Settings | None) -> tuple[list[str], Path | None]:
-    from rl_robot.workflows.words import named_base
-
-    return named_base(words, stored)
