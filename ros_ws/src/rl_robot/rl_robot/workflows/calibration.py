@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import yaml
+from scipy.spatial.transform import Rotation
 
 from rl_robot.config.compose import read_settings
 from rl_robot.config.errors import UserError
@@ -18,7 +19,6 @@ from rl_robot.data.poses import difference
 from rl_robot.data.seeds import generator
 from rl_robot.data.types import Array
 from rl_robot.vision.board import lens_from_board
-from rl_robot.vision.hand_eye import to_matrix
 from rl_robot.vision.marker import Marker
 from rl_robot.vision.transform_file import read_transform
 from rl_robot.workflows.job import Job
@@ -33,7 +33,7 @@ def calibration_job(
 ) -> Job:
     """Its options are `lens` and `pose`, where they are known already, and `lens_source`."""
     config = checked_config(words, None)
-    _check_destination(to)
+    _check_destination(to, simulated=config.simulated and not transform)
     pose = read_transform(transform, frame).tolist() if transform else None
     lens, source = _given_lens(config, board)
     if lens is None and "topic" not in config.camera.source:
@@ -138,18 +138,24 @@ def _with_world(config: Config) -> Config:
     return replace(config, sim=sim, camera=replace(config.camera, calibration=lens))
 
 
-def _check_destination(to: Path) -> None:
+def _check_destination(to: Path, *, simulated: bool) -> None:
     """Before the arm moves. An earlier calibration may be replaced, and nothing else."""
     folder = next(parent for parent in to.absolute().parents if parent.exists())
     if to.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
         raise UserError(f"cannot write {to}; --to needs a file in a folder that you may write to")
     if to.exists() and to.stat().st_size:
-        for key, value in read_settings(to).items():
+        earlier = read_settings(to)
+        for key, value in earlier.items():
             if not isinstance(value, dict) or list(value) != OUR_KEYS.get(key):
                 raise UserError(f"{to} holds other settings under '{key}'; choose another --to")
+        if simulated and "sim" not in earlier:  # robot=kinova is easily forgotten
+            raise UserError(
+                f"{to} was not measured in simulation, so a simulated calibration will not replace "
+                "it; add robot=kinova, or choose another --to"
+            )
 
 
 def _any_in_view(lens: CalibrationConfig, pose: Array, points: Array) -> bool:
-    seen = (points - pose[:3]) @ to_matrix(pose)[:3, :3] @ camera_matrix(lens).T
+    seen = Rotation.from_quat(pose[3:]).inv().apply(points - pose[:3]) @ camera_matrix(lens).T
     pixels, depth = seen[:, :2], seen[:, 2:]
     return bool(np.all((pixels > 0) & (pixels < depth * lens.image_size), axis=1).any())
