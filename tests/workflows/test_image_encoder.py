@@ -7,8 +7,9 @@ import pytest
 import safetensors.torch
 import torch
 
-from rl_robot.config.compose import check_same_meaning, compose, meaning
+from rl_robot.config.compose import compose
 from rl_robot.config.errors import UserError
+from rl_robot.config.meaning import check_same_meaning, meaning
 from rl_robot.data.episode import video_path
 from rl_robot.nets.encoders import ResNet18
 from rl_robot.vision.features import Features

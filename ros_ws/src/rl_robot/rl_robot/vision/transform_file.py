@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from rl_robot.config.compose import read_settings
 from rl_robot.config.errors import UserError
+from rl_robot.config.reading import read_settings
 from rl_robot.data.types import Array
 
 POSITION_KEYS = ("xyz", "translation", "position")

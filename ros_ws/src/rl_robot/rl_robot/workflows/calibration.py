@@ -10,8 +10,8 @@ import numpy as np
 import yaml
 from scipy.spatial.transform import Rotation
 
-from rl_robot.config.compose import read_settings
 from rl_robot.config.errors import UserError
+from rl_robot.config.reading import read_settings
 from rl_robot.config.schema import CalibrationConfig, Config
 from rl_robot.data.files import write_atomically
 from rl_robot.data.plane import camera_matrix, undistort
