@@ -5,6 +5,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache, cached_property
 from pathlib import Path
 
+import cv2
 import torch
 
 from rl_robot.config.errors import UserError
@@ -32,6 +33,7 @@ from rl_robot.workflows.stages import Attempt, Learned
 class LocalStages:
     def __init__(self, config: Config, demo: Demonstration, folder: RunFolder) -> None:
         torch.set_num_threads(1)
+        cv2.setNumThreads(1)  # its idle pool spins, on the core that the video's thread needs
         self._config, self._demo, self._folder = config, demo, folder
         self._world = World(config)
         self._hardware = LocalHardware(config, self._world, Tracker(demo.image, demo.box))
