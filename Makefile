@@ -29,7 +29,9 @@ train: install
 	@$(ACTIVATE) exec rl-robot train $(ARGS)
 
 # The graph's tests run in real time, so they have the machine to themselves.
+# The tests start hundreds of processes, and some machines forbid them to cache bytecode.
 test: dev
+	@$(ACTIVATE) python -m compileall -q ros_ws/src/rl_robot/rl_robot
 ifdef ARGS
 	@$(PYTEST) -m "not long" $(ARGS)
 else

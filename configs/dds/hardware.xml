@@ -40,4 +40,7 @@
       </builtin>
     </rtps>
   </participant>
+  <data_writer profile_name="rl_robot_writer" is_default_profile="true">
+    <times><heartbeatPeriod><sec>0</sec><nanosec>200000000</nanosec></heartbeatPeriod></times>
+  </data_writer>
 </profiles>

@@ -26,4 +26,8 @@
       </builtin>
     </rtps>
   </participant>
+  <!-- A lost message is sent again after a heartbeat, which by default takes 3 s. -->
+  <data_writer profile_name="rl_robot_writer" is_default_profile="true">
+    <times><heartbeatPeriod><sec>0</sec><nanosec>200000000</nanosec></heartbeatPeriod></times>
+  </data_writer>
 </profiles>

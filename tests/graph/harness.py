@@ -199,7 +199,7 @@ class Probe:
                 start_parameter_services=False,
             )
         self._clients: dict[str, Any] = {}
-        self._statuses = self.watch(OperatorStatus, names.OPERATOR_STATUS)
+        self._statuses = self.watch_sent(OperatorStatus, names.OPERATOR_STATUS, lambda m: m)
         self._executor = SingleThreadedExecutor(context=self._context)
         self._executor.add_node(self.node)
         self._thread = threading.Thread(target=self._spin, daemon=True)
@@ -247,16 +247,11 @@ class Probe:
 
     def status(self) -> Any:
         """The next OperatorStatus."""
-        seen = len(self._statuses)
-        return self._until(lambda: self._statuses[seen:], "the operator's status")[-1]
+        return self._next_status(lambda _: True, "the operator's status")
 
     def question(self) -> Any:
         """The next OperatorStatus that waits for the operator."""
-        seen = len(self._statuses)
-        return self._until(
-            lambda: len(self._statuses) > seen and self._statuses[-1].question and self._statuses,
-            "a question for the operator",
-        )[-1]
+        return self._next_status(lambda status: status.question, "a question for the operator")
 
     def decide(self, decision: str, region: Sequence[int] = ()) -> bool:
         from rl_msgs.srv import Decide
@@ -275,11 +270,19 @@ class Probe:
         """Presses Enter at every question until `done`."""
 
         def step() -> T | None:
-            if not (value := done()) and self._statuses and self._statuses[-1].question:
-                self._press(self._statuses[-1].choices[0])
+            if not (value := done()) and self._statuses and self._statuses[-1][1].question:
+                self._press(self._statuses[-1][1].choices[0])
             return value
 
         return self._until(step, what, 2 * DEADLINE_S)  # type: ignore[no-any-return]
+
+    def _next_status(self, wanted: Callable[[Any], object], what: str) -> Any:
+        """Goes by when it was sent: one from before a decision can arrive after the answer."""
+        now_ns = time.time_ns()
+        return self._until(
+            lambda: [s for sent_ns, s in self._statuses[-1:] if sent_ns > now_ns and wanted(s)],
+            what,
+        )[0]
 
     def _collect(self, kind: Any, topic: str, keep: Callable[[Any, Any], Any]) -> list[Any]:
         from rclpy.qos import QoSProfile, ReliabilityPolicy

@@ -98,7 +98,7 @@ class Rig:
     def waits_for_the_operator(self) -> np.ndarray:
         """Checks that the arm stands stopped while a question is open, and returns where."""
         self.probe.question()
-        self.next_states(30)
+        self.next_states(50)  # it may still be braking
         sent, joints = len(self.trajectories), self.next_states(30)
         assert self.states[-1].stop_reason
         assert len(self.trajectories) == sent
@@ -255,6 +255,7 @@ def test_clearing_a_driver_fault_never_resumes_the_old_target(rig):
     rig.fault("driver_fault", "the driver reports a fault")
     stood = rig.waits_for_the_operator()
     far = JointTrajectoryPoint(positions=stood + np.eye(7)[0], time_from_start=Duration(nanosec=1))
+    rig.run.until(sender.get_subscription_count, "the driver to listen")
     sender.publish(JointTrajectory(joint_names=[f"joint_{n}" for n in range(1, 8)], points=[far]))
     rig.next_states(30)
     seen = len(rig.states)

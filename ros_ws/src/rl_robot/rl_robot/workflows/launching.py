@@ -36,6 +36,11 @@ DRIVER_ARGUMENTS = {
     "realsense": ("false", "start the RealSense driver; needs robot:=kinova"),
     "gamepad": ("false", "start the gamepad's driver"),
 }
+KORTEX = {
+    "gen3": ("gen3.launch.py", {"dof": "7", "gripper": "robotiq_2f_85"}),
+    "gen3_6dof": ("gen3.launch.py", {"dof": "6", "gripper": "robotiq_2f_85"}),
+    "gen3_lite": ("gen3_lite.launch.py", {}),
+}
 IMPORT_KEYS = ("demo", "object", "topics", "reward", "reward_demo", "human")
 SHARED_KEYS = ("task", "robot", "camera", "settings", "config_dir")
 """Of offline training's arguments: those that only the import takes, and those that both do."""
@@ -136,14 +141,15 @@ def _end_on_user_error(event: Any, _context: Any) -> Any:
 def _drivers(job: Job, namespace: str, wanted: dict[str, str]) -> list[Any]:
     model, actions = job.config.robot.model, []
     if wanted["robot_ip"]:
+        if model not in KORTEX:
+            raise UserError(f"robot_ip starts Kinova's driver, which has no arm '{model}'")
+        file, arguments = KORTEX[model]
         arguments = {
+            **arguments,
             "robot_ip": wanted["robot_ip"],
             "launch_rviz": "false",
             "controllers_file": str(resource("configs", "controllers", f"{model}.yaml")),
         }
-        if model != "gen3_lite":
-            arguments |= {"dof": "7" if model == "gen3" else "6", "gripper": "robotiq_2f_85"}
-        file = "gen3_lite.launch.py" if model == "gen3_lite" else "gen3.launch.py"
         actions.append(_include("kortex_bringup", file, arguments))
     if wanted["realsense"] == "true":
         depth = dict.fromkeys(
