@@ -4,14 +4,14 @@ import pytest
 
 from rl_robot.config.compose import compose
 from rl_robot.config.errors import UserError
-from rl_robot.control.gamepad import Device, Drive, check_devices
+from rl_robot.control.gamepad import Device, Hand, check_devices
 
 A, B, X, Y, BACK, LB, DPAD_LEFT = 0, 1, 2, 3, 4, 9, 13
 CENTRED = (0.0,) * 6
 FORWARD = (0.0, 1.0, 0.0, 0.0, 0.0, 0.0)
 
 
-class Hand:
+class Pad:
     """Sends a device's messages at 20 Hz."""
 
     def __init__(self, *words, name="gamepad", idle_first=True):
@@ -27,35 +27,35 @@ class Hand:
 
 
 def test_sticks_move_the_tool_in_the_base_frame():
-    drive = Hand().send(LB, axes=(0.55, 1.0, -2.0, 0.09, -1.0, -1.0))
+    drive = Pad().send(LB, axes=(0.55, 1.0, -2.0, 0.09, -1.0, -1.0))
     assert drive.enabled and drive.twist == pytest.approx([1, 0.5, 0, 0, 0, -1])
 
 
 def test_an_idle_device_says_nothing_but_one_release():
-    hand = Hand()
+    hand = Pad()
     sent = [hand.send(*down, axes=FORWARD) for down in [(), (X,), (LB,), (), ()]]
-    assert sent == [None, None, Drive(True, (1, 0, 0, 0, 0, 0)), Drive(False), None]
+    assert sent == [None, None, Hand(True, (1, 0, 0, 0, 0, 0)), Hand(False), None]
 
 
 def test_buttons_axes_and_signs_are_remapped():
     key = "teleop.devices.gamepad"
-    hand = Hand(f"{key}.deadman=4", f"{key}.axes.x=5", f"{key}.invert=[x]")
+    hand = Pad(f"{key}.deadman=4", f"{key}.axes.x=5", f"{key}.invert=[x]")
     assert hand.send(LB) is None
     assert hand.send(BACK, axes=(0, 1, 0, 0, 0, 1)).twist == (-1, 0, 0, 0, 0, 0)
 
 
 @pytest.mark.parametrize("unplugged", [False, True])
 def test_what_is_held_on_arrival_counts_only_after_a_release(unplugged):
-    hand = Hand(idle_first=unplugged)
+    hand = Pad(idle_first=unplugged)
     if unplugged:
         assert hand.send(LB).enabled
         hand.now_s += 0.3
     for _ in range(3):
         assert hand.send(LB, A, X, axes=FORWARD) is None and not hand.presses
     hand.send(X, axes=FORWARD)
-    assert hand.send(LB, X, axes=FORWARD) == Drive(True)
+    assert hand.send(LB, X, axes=FORWARD) == Hand(True)
     hand.send(LB)
-    assert hand.send(LB, X, axes=FORWARD) == Drive(True, (1, 0, 0, 0, 0, 0), -1)
+    assert hand.send(LB, X, axes=FORWARD) == Hand(True, (1, 0, 0, 0, 0, 0), -1)
 
 
 @pytest.mark.parametrize(
@@ -63,18 +63,18 @@ def test_what_is_held_on_arrival_counts_only_after_a_release(unplugged):
     [{"axes": (0, math.nan, 0, 0)}, {"axes": (math.inf,) * 6}, {"axes": (0, 1)}, {"count": 0}],
 )
 def test_an_unreadable_message_lets_go(fault):
-    hand = Hand()
+    hand = Pad()
     hand.send(LB, axes=FORWARD)
-    assert hand.send(LB, **fault) == Drive(False)
+    assert hand.send(LB, **fault) == Hand(False)
     assert hand.send(LB, axes=FORWARD) is None
 
 
 def test_a_pad_without_a_d_pad_still_drives():
-    assert Hand().send(LB, count=11).enabled
+    assert Pad().send(LB, count=11).enabled
 
 
 def test_a_press_counts_once_and_a_stop_always():
-    hand = Hand(idle_first=False)
+    hand = Pad(idle_first=False)
     hand.send(B, axes=())
     assert hand.presses == [["stop"]]
     hand.send()
@@ -85,12 +85,12 @@ def test_a_press_counts_once_and_a_stop_always():
 
 
 def test_gripper_buttons_open_and_close():
-    hand = Hand()
+    hand = Pad()
     assert [hand.send(LB, *down).gripper for down in [(Y,), (X,), (X, Y), ()]] == [1, -1, 0, 0]
 
 
 def test_a_toggle_starts_from_the_grippers_goal_and_lasts_until_it_follows():
-    hand = Hand(name="spacemouse")
+    hand = Pad(name="spacemouse")
     steps = [((0, 1), 1), ((0,), 1), ((0,), 0), ((0, 1), 0), ((0, 1), 1), ((0,), 1), ((0, 1), 1)]
     sent = [hand.send(*down, count=2, opening=opening).gripper for down, opening in steps]
     assert sent == [-1, -1, 0, 1, 0, 0, -1]

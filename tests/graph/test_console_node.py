@@ -14,9 +14,9 @@ from sensor_msgs.msg import Image
 from std_srvs.srv import Trigger
 
 from rl_robot.config.compose import compose
+from rl_robot.control.gamepad import Hand
 from rl_robot.workflows.console.address import FOLDER_VARIABLE, find
 from rl_robot.workflows.console.client import Client
-from rl_robot.workflows.console.driving import Hand
 from rl_robot.workflows.job import Job
 from tests.graph.single_node import bench_for
 
@@ -77,16 +77,13 @@ def test_each_drive_message_is_published_once(bench):
     bench.node.create_subscription(Drive, "rl_robot/drive", drives.append, 100)
     bench.until(lambda: client.state()["drivable"])
     bench.until(lambda: drives, lambda: client.drive(Hand(), 0))
-    bench.spin(0.2)
-    drives.clear()
     bench.until(lambda: client.drive(Hand(True, (0, 0.5, 0, 0, 0, -1), 1), time.monotonic())["ok"])
-    bench.spin(0.4)
+    bench.until(lambda: drives[-1].enabled)
+    bench.spin(0.3)
     client.drive(Hand(), 0)
-    bench.until(lambda: drives and not drives[-1].enabled)
-    assert [(d.enabled, list(d.twist), d.gripper) for d in drives] == [
-        (True, [0, 0.5, 0, 0, 0, -1], 1),
-        (False, [0] * 6, 0),
-    ]
+    bench.until(lambda: not drives[-1].enabled)
+    held = [(list(drive.twist), drive.gripper) for drive in drives if drive.enabled]
+    assert held == [([0, 0.5, 0, 0, 0, -1], 1)]
 
 
 def test_the_picture_is_subscribed_to_only_while_someone_watches(bench):

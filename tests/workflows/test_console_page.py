@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 import pytest
 
-from rl_robot.workflows.console.driving import Hand
+from rl_robot.control.gamepad import Hand
 from rl_robot.workflows.console.server import Server
 from tests.graph.harness import until
 from tests.workflows.console_rig import TOKEN, Rig

@@ -13,9 +13,10 @@ import numpy as np
 import pytest
 
 from rl_robot.config.errors import UserError
+from rl_robot.control.gamepad import Hand
 from rl_robot.workflows.console import address, desk
 from rl_robot.workflows.console.client import Client
-from rl_robot.workflows.console.driving import DriveGate, Hand
+from rl_robot.workflows.console.driving import DriveGate
 from rl_robot.workflows.console.server import MAX_CONNECTIONS, Server
 from tests.workflows.console_rig import TOKEN, Rig
 

@@ -10,7 +10,7 @@ import termios
 
 import pytest
 
-from rl_robot.workflows.console.driving import Hand
+from rl_robot.control.gamepad import Hand
 from tests.graph.harness import PROGRAM, until
 from tests.workflows.console_rig import TOKEN, Rig
 

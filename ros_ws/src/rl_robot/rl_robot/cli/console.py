@@ -18,9 +18,10 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from rl_robot.config.errors import UserError
+from rl_robot.control.gamepad import Hand
 from rl_robot.workflows.console.address import find
 from rl_robot.workflows.console.client import QUICK_S, Client, Unreachable
-from rl_robot.workflows.console.driving import Hand
+from rl_robot.workflows.console.typed import parse_region
 
 STDIN = 0
 POLL_S = 0.2
@@ -45,7 +46,7 @@ Drive, holding Shift: W/S forward/back, A/D left/right, R/F up/down, O/C open/cl
 def operate(options: argparse.Namespace) -> tuple[dict[str, Any], str]:
     if options.region and not options.decide:
         raise UserError("--region goes with --decide select")
-    region = _region(options.region or "")
+    region = parse_region(options.region or "")
     client = Client(find(options.run))
     if options.decide:
         answer = client.decide(options.decide, region)
@@ -159,7 +160,7 @@ class Terminal:
 
         def ask() -> None:
             try:
-                answer = self._client.decide(name, _region(region), question)
+                answer = self._client.decide(name, parse_region(region), question)
                 self._say(f"{'sent' if answer['ok'] else 'refused'}: {answer['message']}")
             except UserError as error:
                 self._say(f"refused: {error}")
@@ -210,13 +211,6 @@ def _describe(state: dict[str, Any]) -> list[str]:
 def _by_key(choices: Sequence[str]) -> dict[str, str]:
     numbers = itertools.count(1)
     return {SHORTCUTS.get(name) or str(next(numbers)): name for name in choices}
-
-
-def _region(text: str) -> list[int]:
-    try:
-        return [round(float(part)) for part in text.replace(",", " ").split()]
-    except (ValueError, OverflowError):
-        raise UserError(f"a region is X,Y or X,Y,W,H in pixels, not '{plain(text)}'") from None
 
 
 def _read() -> str:

@@ -60,7 +60,9 @@ class Layout:
     decisions: Decisions = field(default_factory=Decisions)
 
 
-class Drive(NamedTuple):
+class Hand(NamedTuple):
+    """On any controls, a console's too. Its fields are those of `rl_msgs/Drive`."""
+
     enabled: bool = False
     twist: tuple[float, ...] = (0.0,) * 6
     gripper: int = 0
@@ -114,8 +116,8 @@ class Device:
 
     def read(
         self, axes: Sequence[float], buttons: Sequence[int], now_s: float, opening: float = 1.0
-    ) -> tuple[Drive | None, list[list[str]]]:
-        """The drive to publish, if any, and for each button just pressed the names it stands for.
+    ) -> tuple[Hand | None, list[list[str]]]:
+        """The hand to publish, if any, and for each button just pressed the names it stands for.
 
         `opening` is the gripper's present goal, from which a toggle starts.
         """
@@ -140,12 +142,12 @@ class Device:
         was_driving, self._driving = self._driving, layout.deadman in held
         if not self._driving:
             self._toggled = 0
-            return Drive() if was_driving else None, presses
+            return Hand() if was_driving else None, presses
         twist = tuple(
             (-value if name in layout.invert else value) if name in self._free_axes else 0.0
             for name, value in sticks.items()
         )
-        return Drive(True, twist, self._gripper(held, pressed, opening)), presses
+        return Hand(True, twist, self._gripper(held, pressed, opening)), presses
 
     def _forget(self) -> None:
         self._free_buttons, self._free_axes = set(), set()

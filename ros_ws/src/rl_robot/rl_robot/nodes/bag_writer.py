@@ -1,7 +1,6 @@
 """The bag writer node: a recording's topics, as a bag that standard ROS 2 tools read."""
 
 import math
-import posixpath
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +8,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from rclpy.qos import QoSProfile, ReliabilityPolicy
 from rclpy.serialization import deserialize_message, serialize_message
 from rl_msgs.msg import ArmCommand, ArmState, Drive, ObjectTrack, OperatorStatus
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image, JointState, Joy
@@ -22,6 +20,7 @@ from rl_robot.data.formats.bag_writer import BagWriter, Topic, describe_topic
 from rl_robot.data.types import NS_PER_S, Frame
 from rl_robot.nodes import convert, names
 from rl_robot.nodes.shell import Shell
+from rl_robot.nodes.subscribing import drain, qos
 from rl_robot.vision.encodings import decode_raw
 from rl_robot.workflows.job import Job
 
@@ -34,9 +33,7 @@ TOPICS = {
     names.DRIVE: Drive,
     names.OPERATOR_STATUS: OperatorStatus,
 }
-COMPRESSED = "/compressed"
 FLUSH_S = 0.4
-DRAIN_S = 0.2
 FILM_AFTER_COMMAND_NS = NS_PER_S
 
 
@@ -65,9 +62,8 @@ class BagWriterNode(Shell):
         }
         sources = [config.camera.source, *config.camera.extra.values()]
         for camera in {str(source["topic"]) for source in sources if "topic" in source}:
-            raw = camera.removesuffix(COMPRESSED)
-            kinds[posixpath.join(posixpath.dirname(raw), "camera_info")] = CameraInfo
-            kind, depth = Image if camera == raw else CompressedImage, 200 if config.lockstep else 5
+            kinds[names.camera_info(camera)] = CameraInfo
+            kind, depth = convert.image_kind(camera), 200 if config.lockstep else 5
             self._subscribe(camera, kind, self._on_image, depth, reliable=config.lockstep)
         for name, kind in kinds.items():
             self._subscribe(name, kind, reliable=config.lockstep and name in TOPICS)
@@ -83,9 +79,7 @@ class BagWriterNode(Shell):
 
     def close(self) -> None:
         try:
-            end_s = time.monotonic() + DRAIN_S  # for what has arrived, and is not yet taken
-            while time.monotonic() < end_s:
-                self.loop.spin_once(timeout_sec=DRAIN_S / 4)
+            drain(self)
             self._hand_over()
             self._written.result()
         finally:
@@ -100,10 +94,8 @@ class BagWriterNode(Shell):
         *,
         reliable: bool,
     ) -> None:
-        policy = ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT
-        qos = QoSProfile(depth=depth, reliability=policy)
         callback = partial(handler or self._on_message, self.resolve_topic_name(name), kind)
-        self.create_subscription(kind, name, callback, qos, raw=True)
+        self.create_subscription(kind, name, callback, qos(depth, reliable=reliable), raw=True)
 
     def _on_message(self, name: str, kind: Any, data: bytes) -> None:
         if kind is ArmCommand:
@@ -114,15 +106,16 @@ class BagWriterNode(Shell):
         if not self._lockstep and time.time_ns() - self._commanded_ns > FILM_AFTER_COMMAND_NS:
             return
         message = deserialize_message(data, kind)
-        stamp_ns = convert.to_ns(message.header.stamp) or time.time_ns()
+        stamp_ns = convert.taken_ns(message)
         if abs(stamp_ns - self._filmed_ns.get(name, -math.inf)) >= 0.8 * self._period_ns:
             self._filmed_ns[name] = stamp_ns
-            stored_as = name.removesuffix(COMPRESSED) + COMPRESSED
+            stored_as = name.removesuffix(names.COMPRESSED) + names.COMPRESSED
             self._keep(stored_as, name, CompressedImage, message if kind is Image else data)
 
     def _keep(self, name: str, source: str, kind: Any, data: bytes | Image) -> None:
         if name not in self._topics:
-            offers = [_words(p.qos_profile) for p in self.get_publishers_info_by_topic(source)]
+            publishers = self.get_publishers_info_by_topic(source)
+            offers = [convert.qos_words(each.qos_profile) for each in publishers]
             type_name = f"{kind.__module__.partition('.')[0]}/msg/{kind.__name__}"
             self._topics[name] = describe_topic(name, type_name, offers)
         self.counts["messages"] += 1
@@ -138,25 +131,7 @@ class BagWriterNode(Shell):
         self._bag.flush()
 
 
-def _jpeg(m: Image) -> bytes:
-    image = decode_raw(m.data, m.height, m.width, m.step, m.encoding, m.is_bigendian)
-    message = convert.compressed_message(Frame(image, 0))
-    message.header = m.header
+def _jpeg(raw: Image) -> bytes:
+    message = convert.compressed_message(Frame(decode_raw(*convert.raw_fields(raw)), 0))
+    message.header = raw.header
     return bytes(serialize_message(message))
-
-
-def _words(qos: QoSProfile) -> dict[str, Any]:
-    def span(duration: Any) -> dict[str, int]:
-        return dict(zip(("sec", "nsec"), divmod(duration.nanoseconds, NS_PER_S), strict=True))
-
-    return {
-        "history": qos.history.name.lower(),
-        "depth": qos.depth,
-        "reliability": qos.reliability.name.lower(),
-        "durability": qos.durability.name.lower(),
-        "deadline": span(qos.deadline),
-        "lifespan": span(qos.lifespan),
-        "liveliness": qos.liveliness.name.lower(),
-        "liveliness_lease_duration": span(qos.liveliness_lease_duration),
-        "avoid_ros_namespace_conventions": qos.avoid_ros_namespace_conventions,
-    }

@@ -12,12 +12,13 @@ from rl_robot.config.schema import CalibrationConfig
 from rl_robot.control.hardware import Fault
 from rl_robot.data.types import Action, Frame, Image
 from rl_robot.nodes import names
-from rl_robot.nodes.camera import open_camera
-from rl_robot.nodes.driver import NEWEST
+from rl_robot.nodes.convert import USE_BOARD, lens_of
+from rl_robot.nodes.frames import open_camera
 from rl_robot.nodes.link import ANSWER_S, GraphHardware
 from rl_robot.nodes.operator import Operator
 from rl_robot.nodes.permit import Permit
 from rl_robot.nodes.shell import GIVE_UP_S
+from rl_robot.nodes.subscribing import NEWEST
 from rl_robot.robot.status import ArmStatus, Mode
 from rl_robot.workflows.calibration import given_lens, imported
 from rl_robot.workflows.calibration_survey import Survey, check_size
@@ -27,7 +28,6 @@ from rl_robot.workflows.stages import Progress
 T = TypeVar("T")
 INFO_S = 5.0
 MAX_FAULTS = 5
-USE_BOARD = "film the --board and give --intrinsics"
 GO_HOME = "empty the gripper, clear the table and stand back: the arm will go home and open"
 GRIP = (
     "hold the marker's tab between the fingers, with your hand clear of them, or stick the marker "
@@ -50,9 +50,8 @@ class CalibratorNode(GraphHardware):
         # A device opens only once, so its frames come through the camera node.
         self._topic = str(job.config.camera.source.get("topic", names.ANNOTATED_IMAGE))
         open_camera(self, {"topic": self._topic}, lambda f: setattr(self, "_frame", f), True)
-        folder, slash, _ = self._topic.removesuffix("/compressed").rpartition("/")
         self._infos = self.create_subscription(
-            CameraInfo, f"{folder}{slash}camera_info", lambda m: setattr(self, "_info", m), NEWEST
+            CameraInfo, names.camera_info(self._topic), lambda m: setattr(self, "_info", m), NEWEST
         )
 
     def run(self) -> Mapping[str, Any]:
@@ -120,21 +119,3 @@ class CalibratorNode(GraphHardware):
         if not arrived or self._frame is None:
             raise Fault("no camera frames")
         return self._frame.image
-
-
-def lens_of(info: Any, image_topic: str) -> CalibrationConfig:
-    """A rectified topic's images follow the projection matrix, and have no distortion left."""
-    rectified = "image_rect" in image_topic and info.p[0] > 0
-    intrinsics = info.p[[0, 5, 2, 6]] if rectified else info.k[[0, 4, 2, 5]]
-    if not all(intrinsics >= 1):
-        raise UserError(f"the camera's camera_info holds no intrinsics; {USE_BOARD}")
-    distortion = None if rectified or not any(info.d) else list(info.d)
-    fisheye = info.distortion_model in ("equidistant", "fisheye") and not rectified
-    if fisheye or (
-        distortion and info.distortion_model not in ("plumb_bob", "rational_polynomial")
-    ):
-        raise UserError(
-            f"the camera's distortion model '{info.distortion_model}' is not supported; "
-            "use its image_rect topic"
-        )
-    return CalibrationConfig([info.width, info.height], intrinsics.tolist(), None, distortion)

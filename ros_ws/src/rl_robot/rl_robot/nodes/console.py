@@ -15,12 +15,13 @@ from sensor_msgs.msg import Image
 from std_srvs.srv import Trigger
 
 from rl_robot.config.errors import UserError
+from rl_robot.control.gamepad import Hand
 from rl_robot.nodes import names
+from rl_robot.nodes.convert import raw_fields
 from rl_robot.nodes.shell import Shell
 from rl_robot.vision.encodings import decode_raw
 from rl_robot.workflows.console.address import claim
 from rl_robot.workflows.console.desk import Desk
-from rl_robot.workflows.console.driving import Hand
 from rl_robot.workflows.console.server import Server
 from rl_robot.workflows.job import Job
 
@@ -56,7 +57,7 @@ class ConsoleNode(Shell):
         return False, f"the coordinator did not answer '{name}'"
 
     def drive(self, hand: Hand) -> None:
-        self._drives.publish(Drive(enabled=hand.enabled, twist=hand.twist, gripper=hand.gripper))
+        self._drives.publish(Drive(**hand._asdict()))
 
     def drivable(self) -> bool:
         return bool(self._drives.get_subscription_count())
@@ -85,10 +86,8 @@ class ConsoleNode(Shell):
             if status.name == "rl_robot/arm":
                 self._desk.arm.set("" if status.level == DiagnosticStatus.OK else status.message)
 
-    def _on_picture(self, m: Image) -> None:
-        self._desk.camera.set(
-            lambda: decode_raw(m.data, m.height, m.width, m.step, m.encoding, m.is_bigendian)
-        )
+    def _on_picture(self, message: Image) -> None:
+        self._desk.camera.set(lambda: decode_raw(*raw_fields(message)))
 
     def _follow_viewers(self) -> None:
         """The tracker draws its picture only while something subscribes."""

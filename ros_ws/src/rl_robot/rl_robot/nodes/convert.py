@@ -1,6 +1,7 @@
 """Between ROS messages and the project's own types."""
 
 import array
+import time
 from collections.abc import Iterable
 from typing import Any
 
@@ -13,12 +14,15 @@ from sensor_msgs.msg import CameraInfo, CompressedImage, JointState
 from sensor_msgs.msg import Image as ImageMessage
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
+from rl_robot.config.errors import UserError
 from rl_robot.config.schema import CalibrationConfig
 from rl_robot.data.joints import JointReading, Trajectory
 from rl_robot.data.types import NS_PER_S, Array, Frame, Track
+from rl_robot.nodes.names import COMPRESSED
 from rl_robot.robot.status import ArmStatus
 
 CAMERA_FRAME = "camera_color_optical_frame"
+USE_BOARD = "film the --board and give --intrinsics"
 
 
 def to_ns(stamp: Any) -> int:
@@ -46,6 +50,20 @@ def image_message(frame: Frame) -> ImageMessage:
     message.header.stamp, message.header.frame_id = to_time(frame.stamp_ns), CAMERA_FRAME
     message.data = octets(frame.image.reshape(-1).data)
     return message
+
+
+def image_kind(topic: str) -> Any:
+    return CompressedImage if topic.endswith(COMPRESSED) else ImageMessage
+
+
+def raw_fields(m: ImageMessage) -> tuple[Any, ...]:
+    """The arguments of `decode_raw` and `decode_depth`."""
+    return m.data, m.height, m.width, m.step, m.encoding, m.is_bigendian
+
+
+def taken_ns(image: Any) -> int:
+    """Some drivers leave the stamp empty, and then the time of arrival must do."""
+    return to_ns(image.header.stamp) or time.time_ns()
 
 
 def depth_message(depth_mm: Array, header: Any) -> ImageMessage:
@@ -83,6 +101,43 @@ def camera_info_message(header: Any, calibration: CalibrationConfig) -> CameraIn
         r=np.eye(3).flatten(),
         p=matrix.flatten(),
     )
+
+
+def lens_of(info: Any, image_topic: str) -> CalibrationConfig:
+    """A rectified topic's images follow the projection matrix, and have no distortion left."""
+    rectified = "image_rect" in image_topic and info.p[0] > 0
+    intrinsics = info.p[[0, 5, 2, 6]] if rectified else info.k[[0, 4, 2, 5]]
+    if not all(intrinsics >= 1):
+        raise UserError(f"the camera's camera_info holds no intrinsics; {USE_BOARD}")
+    distortion = None if rectified or not any(info.d) else list(info.d)
+    fisheye = info.distortion_model in ("equidistant", "fisheye") and not rectified
+    if fisheye or (
+        distortion and info.distortion_model not in ("plumb_bob", "rational_polynomial")
+    ):
+        raise UserError(
+            f"the camera's distortion model '{info.distortion_model}' is not supported; "
+            "use its image_rect topic"
+        )
+    return CalibrationConfig([info.width, info.height], intrinsics.tolist(), None, distortion)
+
+
+def qos_words(qos: Any) -> dict[str, Any]:
+    """A `QoSProfile`, as a bag's metadata has it."""
+
+    def span(duration: Any) -> dict[str, int]:
+        return dict(zip(("sec", "nsec"), divmod(duration.nanoseconds, NS_PER_S), strict=True))
+
+    return {
+        "history": qos.history.name.lower(),
+        "depth": qos.depth,
+        "reliability": qos.reliability.name.lower(),
+        "durability": qos.durability.name.lower(),
+        "deadline": span(qos.deadline),
+        "lifespan": span(qos.lifespan),
+        "liveliness": qos.liveliness.name.lower(),
+        "liveliness_lease_duration": span(qos.liveliness_lease_duration),
+        "avoid_ros_namespace_conventions": qos.avoid_ros_namespace_conventions,
+    }
 
 
 def path_message(poses: Iterable[Array], prefix: str) -> Path:

@@ -11,7 +11,7 @@ from rl_robot.nodes.studio import GraphStudio
 from rl_robot.workflows.job import Job
 from rl_robot.workflows.perform import perform
 from rl_robot.workflows.recording import record, teach
-from rl_robot.workflows.stages import Progress
+from rl_robot.workflows.stages import Attempt, Progress
 
 
 class CoordinatorNode(Shell):
@@ -28,7 +28,10 @@ class CoordinatorNode(Shell):
             return record(job.config, Path(job.options["to"]), robot, self._progress)
         if job.verb == "deploy":
             Deployment(job, robot).serve_goals()
-        return perform(job, robot, self._progress)
+        result = perform(job, robot, self._progress)
+        if job.config.operator and job.verb in ("replay", "run"):
+            robot.go_home(Attempt(0, 0))  # the next command would not know where to put things down
+        return result
 
     def close(self) -> None:
         self._robot.markers.deliver()

@@ -3,6 +3,7 @@
 import itertools
 import logging
 import queue
+from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -36,17 +37,18 @@ class Deployment(Shell):
         super().__init__("deployment", SingleThreadedExecutor(), diagnostics=False)
         self._stages, self._bundle = stages, Bundle.load(Path(job.source))
         self._goals: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        self._ready = self._cancelled = False
+        self._ready = False
+        self._goal: Any = None
         self._server = ActionServer(
             self,
             RunPolicy,
             names.RUN_POLICY,
             lambda _: RunPolicy.Result(),
             goal_callback=self._on_goal,
-            cancel_callback=self._on_cancel,
+            cancel_callback=lambda _: CancelResponse.ACCEPT,
             handle_accepted_callback=self._goals.put,
         )
-        stages.shell.create_timer(0.05, lambda: stages.end(CANCELLED) if self._cancelled else None)
+        stages.shell.create_timer(0.05, self._end_if_cancelled)
 
     def serve_goals(self) -> NoReturn:
         self.spin_in_thread()
@@ -59,14 +61,15 @@ class Deployment(Shell):
             _log.info(f"ready: send a goal to {action}")
             stages.operator.status.phase, self._ready = "ready", True
             stages.shell.spin_until(lambda: not self._goals.empty())
-            goal, seed = self._goals.get(), derive_seed(stages.config.seed, "run", index)
+            self._goal = goal = self._goals.get()
+            attempt = Attempt(index, derive_seed(stages.config.seed, "run", index))
             try:
-                result = self._run(goal, Attempt(index, seed))
+                result = self._run(goal, attempt)
             except Fault as fault:
                 result = RunPolicy.Result(outcome=str(fault))
             _log.info(f"goal {index + 1}: {result.outcome}; success: {result.success}")
-            goal.execute(lambda goal, result=result: _conclude(goal, result))
-            self._cancelled = False
+            self._goal = None
+            goal.execute(partial(_conclude, result))
         raise AssertionError
 
     def _learn_scene(self) -> None:
@@ -80,9 +83,9 @@ class Deployment(Shell):
         stages, region = self._stages, trained_region(self._bundle)
 
         def enter(phase: str) -> None:
-            if self._cancelled:
-                raise Fault(CANCELLED)
             stages.operator.status.phase = phase
+            if self._cancelled():
+                raise Fault(CANCELLED)
             goal.publish_feedback(RunPolicy.Feedback(phase=phase))
 
         enter("going home")
@@ -108,12 +111,15 @@ class Deployment(Shell):
         ready, self._ready = self._ready, False
         return GoalResponse.ACCEPT if ready else GoalResponse.REJECT
 
-    def _on_cancel(self, _: Any) -> Any:
-        self._cancelled = not self._ready
-        return CancelResponse.ACCEPT
+    def _end_if_cancelled(self) -> None:
+        if self._cancelled():
+            self._stages.end(CANCELLED)
+
+    def _cancelled(self) -> bool:
+        return self._goal is not None and bool(self._goal.is_cancel_requested)
 
 
-def _conclude(goal: Any, result: Any) -> Any:
+def _conclude(result: Any, goal: Any) -> Any:
     if goal.is_cancel_requested:
         goal.canceled()
     elif result.outcome == FINISHED:

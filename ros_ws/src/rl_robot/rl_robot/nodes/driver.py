@@ -8,18 +8,36 @@ from controller_manager_msgs.srv import ListControllers, SwitchController
 from example_interfaces.srv import Trigger
 from rclpy.action import ActionClient
 from rclpy.executors import SingleThreadedExecutor
-from rclpy.qos import QoSProfile, ReliabilityPolicy
+from trajectory_msgs.msg import JointTrajectory
 
 from rl_robot.config.schema import RobotConfig
+from rl_robot.data.joints import Trajectory
 from rl_robot.nodes import names
+from rl_robot.nodes.convert import trajectory_message
 from rl_robot.nodes.shell import Shell
 from rl_robot.robot.models import MODELS
 
 ACTIONS = {"parallel": ParallelGripperCommand, "classic": GripperCommand}
-NEWEST = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
-"""Matches any publisher."""
 ANSWER_S = 1.0
 RESET_S = 4.0
+
+
+class GraphDriver:
+    """`Driver` across the ROS graph."""
+
+    def __init__(self, shell: Shell, robot: RobotConfig) -> None:
+        gripper, self._controllers = Gripper(shell, robot), Controllers(robot)
+        self.grip, self.gripper_problem = gripper.send, gripper.problem
+        self.recover = self._controllers.recover
+        self._trajectories = shell.create_publisher(JointTrajectory, names.TRAJECTORY, 5)
+
+    def follow(self, trajectory: Trajectory) -> None:
+        self._trajectories.publish(trajectory_message(trajectory))
+
+    def problem(self, *, ask_controllers: bool) -> str:
+        if not self._trajectories.get_subscription_count():
+            return f"nothing listens on {self._trajectories.topic_name}"
+        return (self._controllers.problem() if ask_controllers else "") or self.gripper_problem()
 
 
 class Gripper:
@@ -44,7 +62,6 @@ class Gripper:
         return "" if ready else f"no gripper action at {self._name}"
 
     def send(self, position_rad: float, answered: Callable[[bool], None]) -> None:
-        """Returns at once. `answered` is told whether the goal was accepted."""
         goal = self._kind.Goal()
         if self._kind is GripperCommand:
             goal.command.position = position_rad

@@ -5,7 +5,7 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from rl_msgs.srv import (
     CheckScene,
@@ -31,8 +31,10 @@ from rl_robot.nodes.permit import Permit
 from rl_robot.nodes.shell import Peer, Shell
 from rl_robot.workflows.stages import Attempt
 
+T = TypeVar("T")
 MAX_FAULTS_IN_A_ROW = 20
 """Without an operator to mend the cause, the run ends after so many."""
+PLACE = "place the object, stand clear and confirm"
 STILL_S = 0.4
 SETTLE_S = 0.3
 """For the frames of the old scene that are still on their way."""
@@ -58,7 +60,9 @@ class Episodes:
         self._truth = Peer(shell, GroundTruth, names.GROUND_TRUTH, "sim")
         self._mark = Peer(shell, ProcessEpisode, names.MARK_CONTACTS, "sim")
         self._endings = shell.create_publisher(String, names.END_EPISODE, 1)
-        self._faults = self._start_ns = 0
+        self._start_ns = 0
+        self.faults = 0
+        """Since the last episode that none cut short."""
         self.unheeded = ""
         """Why the last episode was aborted, to be noted once it is stored."""
 
@@ -73,10 +77,13 @@ class Episodes:
         _unless_fault(self._reset.call(stage=stage, episode=attempt.index, takes_s=takes_s))
 
     def go_home(self, attempt: Attempt) -> None:
-        """Retreats until it gets there."""
+        self.until_done(lambda: self.retreat(attempt))
+
+    def until_done(self, step: Callable[[], T]) -> T:
+        """Tries again after each `Fault`."""
         while True:
             try:
-                return self.retreat(attempt)
+                return step()
             except Fault as fault:
                 self.note_fault(str(fault))
 
@@ -97,10 +104,11 @@ class Episodes:
         with self.operator.offering("", ["accept"], decisions.append):
             while time.monotonic() < deadline_s:
                 self.shell.spin_until(lambda: False, STILL_S)
-                answer = self._check.call(accept=bool(decisions))
-                self.operator.explain(
-                    problem := answer.problem or misplaced(answer.object.tolist())
-                )
+                accept = bool(decisions)
+                decisions.clear()  # it is about the scene as it is now, and no later one
+                answer = self._check.call(accept=accept)
+                problem = answer.problem or misplaced(answer.object.tolist())
+                self.operator.explain(problem)
                 if not problem:
                     break
         self.operator.explain("")
@@ -131,7 +139,7 @@ class Episodes:
                 episode = episode.with_meta(true_success=episode.finished and truth.success)
         how = {"teleoperated": True} if how.get("teleoperate") else {"explored": attempt.explore}
         self.markers.episode(episode.with_meta(**how), self._start_ns)
-        self._faults *= episode.interrupted
+        self.faults *= episode.interrupted
         return episode
 
     def end(self, outcome: str) -> None:
@@ -147,9 +155,9 @@ class Episodes:
 
     def note_fault(self, reason: str) -> None:
         """With an operator, nothing moves again without their word."""
-        self._faults += 1
-        if self._faults >= MAX_FAULTS_IN_A_ROW and not self.config.operator:
-            raise UserError(f"{self._faults} attempts in a row were aborted, the last by: {reason}")
+        self.faults += 1
+        if self.faults >= MAX_FAULTS_IN_A_ROW and not self.config.operator:
+            raise UserError(f"{self.faults} attempts in a row were aborted, the last by: {reason}")
         _log.warning(f"aborted: {reason}")
         if self.config.operator and not self.permit.wait():
             self.operator.ask(f"aborted: {reason}. Confirm to let the arm move")

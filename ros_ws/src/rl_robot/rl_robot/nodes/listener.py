@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from rclpy.qos import QoSProfile, ReliabilityPolicy
 from rosgraph_msgs.msg import Clock
 
 from rl_robot.data.formats.bag_topics import is_used
@@ -15,6 +14,7 @@ from rl_robot.data.formats.bag_writer import BagWriter, Topic, describe_topic
 from rl_robot.nodes.convert import to_ns
 from rl_robot.nodes.player import CLOCK, PlayerNode, message_class
 from rl_robot.nodes.shell import Shell
+from rl_robot.nodes.subscribing import best_match, drain
 from rl_robot.workflows.job import Job
 from rl_robot.workflows.stages import Progress
 
@@ -57,7 +57,10 @@ class ListenerNode(Shell):
                 return {}
 
     def close(self) -> None:
-        self._bag.close()
+        try:
+            drain(self)
+        finally:
+            self._bag.close()
 
     def keep(self, name: str, kind: str, data: bytes) -> None:
         self.counts["messages"] += 1
@@ -70,23 +73,18 @@ class ListenerNode(Shell):
             self._early.clear()
 
     def _discover(self) -> None:
-        for name, (kind, *_) in sorted(
-            self.get_topic_names_and_types(), key=lambda t: t[0] != CLOCK
-        ):
-            if name in self._heard or not (name == CLOCK or is_used(name, kind)):
+        topics = sorted(self.get_topic_names_and_types(), key=lambda topic: topic[0] != CLOCK)
+        for name, (kind, *_) in topics:
+            wanted = name not in self._heard and (name == CLOCK or is_used(name, kind))
+            if not wanted or not self.count_publishers(name):
                 continue
-            if offers := [
-                p.qos_profile.reliability for p in self.get_publishers_info_by_topic(name)
-            ]:
-                lossy = ReliabilityPolicy.BEST_EFFORT in offers
-                policy = ReliabilityPolicy.BEST_EFFORT if lossy else ReliabilityPolicy.RELIABLE
-                qos = QoSProfile(depth=QUEUE, reliability=policy)
-                if name == CLOCK:
-                    self.create_subscription(Clock, name, self._on_clock, qos)
-                else:
-                    take = partial(self.keep, name, kind)
-                    self.create_subscription(message_class(kind), name, take, qos, raw=True)
-                self._heard.add(name)
+            qos = best_match(self, name, QUEUE)
+            if name == CLOCK:
+                self.create_subscription(Clock, name, self._on_clock, qos)
+            else:
+                take = partial(self.keep, name, kind)
+                self.create_subscription(message_class(kind), name, take, qos, raw=True)
+            self._heard.add(name)
 
     def _on_clock(self, message: Clock) -> None:
         self.counts["clocks"] += 1

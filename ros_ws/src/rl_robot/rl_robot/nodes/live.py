@@ -16,7 +16,7 @@ from rl_robot.control.env import RobotEnv
 from rl_robot.data.episode import REQUIRED, Episode
 from rl_robot.data.seeds import derive_seed
 from rl_robot.data.types import Array
-from rl_robot.nodes.episodes import Episodes
+from rl_robot.nodes.episodes import PLACE, Episodes
 from rl_robot.nodes.link import GraphHardware
 from rl_robot.rewards.base import score
 from rl_robot.workflows.demos import load_demonstration
@@ -39,12 +39,8 @@ class LiveEnv(RobotEnv):
     def reset(self) -> dm_env.TimeStep:
         self._resets += 1
         attempt = Attempt(self._resets, derive_seed(self._config.seed, "env", self._resets))
-        self._episodes.permit.wait()
-        self.retreat(attempt.index)
-        if self._config.operator:
-            self._episodes.operator.ask("place the object, stand clear and confirm")
-        self._episodes.set_scene(attempt)
-        first = self.begin(attempt.seed)
+        first = self._episodes.until_done(lambda: self._try_reset(attempt))
+        self._episodes.faults = 0
         self._rows = [np.array(self.observation.object_track)]
         return first
 
@@ -57,6 +53,14 @@ class LiveEnv(RobotEnv):
         columns = dict.fromkeys((*REQUIRED, "object_track"), np.array(self._rows))
         scored = score(Episode(columns, {"outcome": self.outcome}), self.demo, self._matcher)
         return step._replace(reward=scored.total_reward)
+
+    def _try_reset(self, attempt: Attempt) -> dm_env.TimeStep:
+        self._episodes.permit.wait()
+        self.retreat(attempt.index)
+        if self._config.operator:
+            self._episodes.operator.ask(PLACE)
+        self._episodes.set_scene(attempt)
+        return self.begin(attempt.seed)
 
 
 @contextmanager

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from rclpy.duration import Duration
 from std_msgs.msg import String
 
-from rl_robot.config.compose import meaning
 from rl_robot.config.errors import UserError
+from rl_robot.config.meaning import meaning
 from rl_robot.config.schema import Config
 from rl_robot.data.episode import Episode
 from rl_robot.data.formats.bag_markers import TOPIC, episode_marker, verdict_marker

@@ -1,5 +1,7 @@
 """Every topic and service. All are relative, so a simulated graph's namespace confines them."""
 
+import posixpath
+
 # Kinova's driver, or the simulator in its place.
 JOINT_STATES = "joint_states"
 ARM_CONTROLLER = "joint_trajectory_controller"
@@ -43,3 +45,9 @@ RUN_EPISODE = "rl_robot/run_episode"
 SCORE = "rl_robot/score"
 COMMIT = "rl_robot/commit"
 LEARN = "rl_robot/learn"
+
+COMPRESSED = "/compressed"
+
+
+def camera_info(image_topic: str) -> str:
+    return posixpath.join(posixpath.dirname(image_topic.removesuffix(COMPRESSED)), "camera_info")

@@ -12,12 +12,13 @@ from rl_msgs.msg import OperatorStatus
 from rl_msgs.srv import Decide
 from std_srvs.srv import Trigger
 
+from rl_robot.config.errors import UserError
 from rl_robot.nodes import names
 from rl_robot.nodes.shell import Shell
+from rl_robot.workflows.console.typed import ENTER, parse_decision
 
 STDIN = 0
 CONFIRM = "confirm"
-ENTER = (CONFIRM, "finish")
 
 _log = logging.getLogger(__name__)
 
@@ -50,7 +51,7 @@ class Operator:
     def offering(
         self, question: str, choices: Sequence[str], on_decision: Callable[[Decision], None]
     ) -> Iterator[None]:
-        """Takes one decision while the caller spins. Enter stands for confirm, or finish."""
+        """Takes decisions while the caller spins: one for a question, and any number without."""
         self._shell.spin_until(lambda: False, 0.02)  # turns away what has queued up
         if self._terminal:
             termios.tcflush(STDIN, termios.TCIFLUSH)
@@ -84,7 +85,8 @@ class Operator:
             return True, "the run will pause before the next episode"
         if name not in self._choices:
             return False, f"'{name}' is not a choice now; choose from: {', '.join(self._offered())}"
-        self.status.question, self._choices = "", ()
+        if self.status.question:
+            self.status.question, self._choices = "", ()
         self._on_decision(Decision(name, list(region)))
         return True, name
 
@@ -104,15 +106,16 @@ class Operator:
         if self._terminal and self._choices and select.select([STDIN], [], [], 0)[0]:
             line = os.read(STDIN, 1024).decode(errors="replace")
             self._terminal = bool(line)  # it has closed
-            entered = self._choices[0] if self._choices[0] in ENTER else "Enter"
-            word, *numbers = line.replace(",", " ").split() or [entered]
-            named = [choice for choice in self._offered() if choice.startswith(word.lower())]
-            region = [int(number) for number in numbers if number.isdecimal() and len(number) < 6]
-            if (
-                line
-                and not (answer := self._decide(named[0] if len(named) == 1 else word, region))[0]
-            ):
-                _log.warning(answer[1])
+            if line:
+                self._on_line(line)
+
+    def _on_line(self, line: str) -> None:
+        try:
+            accepted, message = self._decide(*parse_decision(line, self._offered()))
+        except UserError as error:
+            accepted, message = False, str(error)
+        if not accepted:
+            _log.warning(message)
 
     def _publish(self) -> None:
         self.status.choices = self._offered()

@@ -2,29 +2,32 @@
 
 import time
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
 from rclpy.executors import SingleThreadedExecutor
 from rl_msgs.msg import Drive as DriveMessage
 from rl_msgs.srv import ResetEpisode, RunEpisode
 from std_msgs.msg import String
 
+from rl_robot.config.plugins import build
 from rl_robot.config.schema import Config
 from rl_robot.control.env import RobotEnv
 from rl_robot.control.hardware import Fault
 from rl_robot.control.rollout import run_episode
+from rl_robot.data.demonstration import Demonstration
 from rl_robot.data.types import DEAD_MAN_S, Action, Policy
 from rl_robot.nodes import names
 from rl_robot.nodes.convert import octets
 from rl_robot.nodes.link import GraphHardware
 from rl_robot.nodes.shell import Shell
-from rl_robot.policies.assembly import Policies
 from rl_robot.policies.teleop import Drive, Supervised, Teleop
 from rl_robot.robot.status import ArmStatus, Mode
 from rl_robot.workflows.demos import load_demonstration
 from rl_robot.workflows.job import Job
+
+if TYPE_CHECKING:
+    from rl_robot.policies.assembly import Policies
 
 RESTARTED = "the policy node was restarted"
 DRIVING_S = {"record": 120, "teach": 1800}
@@ -68,11 +71,15 @@ class PolicyNode(Shell):
     """An episode runs inside one service call, so the control loop has an executor of its own."""
 
     def __init__(self, job: Job) -> None:
-        torch.set_num_threads(1)
         self._config, self._is_task = job.config, job.verb != "teach"
+        self._replayed: Policy | None = None
         if job.source:
             demo = load_demonstration(job)
-            self._policies, self._steps = Policies(job.config, demo), demo.steps
+            self._steps = demo.steps
+            if job.verb == "replay":
+                self._replayed = build(job.config.base, demo)
+            else:
+                self._policies = _policies(job.config, demo)
         else:
             self._steps = round(DRIVING_S[job.verb] * job.config.robot.rate_hz)
         super().__init__("policy_services", SingleThreadedExecutor(), diagnostics=False)
@@ -108,6 +115,8 @@ class PolicyNode(Shell):
     def _policy(self, request: Any) -> Policy:
         if request.teleoperate:
             return Teleop(self._config, self._hardware.controls)
+        if self._replayed is not None:
+            return self._replayed
         supervised = partial(Supervised, config=self._config, controls=self._hardware.controls)
         return self._policies.for_episode(
             bytes(request.weights),
@@ -116,3 +125,13 @@ class PolicyNode(Shell):
             explore=request.explore,
             supervised=supervised if request.explore and not self._config.lockstep else None,
         )
+
+
+def _policies(config: Config, demo: Demonstration) -> "Policies":
+    """Driving and a replay do without torch, which takes seconds and 500 MB to load."""
+    import torch
+
+    from rl_robot.policies.assembly import Policies
+
+    torch.set_num_threads(1)
+    return Policies(config, demo)

@@ -2,14 +2,13 @@
 
 import logging
 import time
-from posixpath import dirname, join
 from typing import Any
 
 import numpy as np
 from example_interfaces.msg import Bool
 from rl_msgs.srv import GroundTruth, ProcessEpisode, ResetScene, SetFault
 from rosgraph_msgs.msg import Clock
-from sensor_msgs.msg import CameraInfo, CompressedImage, Image, JointState
+from sensor_msgs.msg import CameraInfo, Image, JointState
 from trajectory_msgs.msg import JointTrajectory
 
 from rl_robot.config.errors import UserError
@@ -49,10 +48,10 @@ class SimNode(Shell):
         self._state: JointState | None = None
         topic = config.camera.source["topic"]
         self._joints = self.create_publisher(JointState, names.JOINT_STATES, 5)
-        raw = topic.removesuffix("/compressed")
-        self._encode = convert.image_message if topic == raw else convert.compressed_message
-        self._images = self.create_publisher(Image if topic == raw else CompressedImage, topic, 2)
-        self._infos = self.create_publisher(CameraInfo, join(dirname(raw), "camera_info"), 2)
+        kind = convert.image_kind(topic)
+        self._encode = convert.image_message if kind is Image else convert.compressed_message
+        self._images = self.create_publisher(kind, topic, 2)
+        self._infos = self.create_publisher(CameraInfo, names.camera_info(topic), 2)
         if config.has_depth:
             self._depths = self.create_publisher(Image, config.tracked_source["depth_topic"], 2)
         self._clocks = self.create_publisher(Clock, names.CLOCK, 1)
@@ -74,10 +73,8 @@ class SimNode(Shell):
         if self._config.lockstep and self._seed is None:
             return  # it was meant for the simulator that ran before this one
         try:
-            trajectory, start_ns = (
-                convert.trajectory_of(message),
-                convert.to_ns(message.header.stamp),
-            )
+            trajectory = convert.trajectory_of(message)
+            start_ns = convert.to_ns(message.header.stamp)
             rejection = self._driver.refusal() or self._world.follow(trajectory, start_ns)
         except ValueError as error:
             rejection = str(error)

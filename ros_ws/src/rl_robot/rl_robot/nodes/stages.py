@@ -13,7 +13,7 @@ from rl_robot.data.formats.bag_markers import DISCARDED
 from rl_robot.data.region import Region
 from rl_robot.nodes import names
 from rl_robot.nodes.convert import octets
-from rl_robot.nodes.episodes import PATIENCE_S, Episodes
+from rl_robot.nodes.episodes import PATIENCE_S, PLACE, Episodes
 from rl_robot.nodes.operator import CONFIRM
 from rl_robot.nodes.shell import Peer, Shell
 from rl_robot.workflows.cameras import misplaced
@@ -39,28 +39,9 @@ class GraphStages(Episodes):
         self._word_s, self._root = -math.inf, job.folder.root
 
     def run(self, attempt: Attempt, weights: Callable[[], bytes]) -> Episode:
-        """In lockstep an interrupted episode is run again, so that the seed still fixes the run."""
-        while True:
-            try:
-                self.operator.wait_while_paused()
-                self.retreat(attempt)
-                actor = weights()  # before the operator's word, so that the arm moves right on it
-                if self.config.operator:
-                    self._await_start(attempt)
-                else:
-                    self.set_scene(attempt)
-                start = self.begin(attempt)
-                checked = None if self.config.operator else attempt.region
-                if checked and (problem := self.misplaced(checked, start)):
-                    raise UserError(f"refused to start: {problem}")
-                episode = self.run_policy(attempt, self.episode_s, weights=actor)
-                if episode.interrupted and self.config.lockstep:
-                    raise Fault(episode.meta["outcome"])
-            except Fault as fault:
-                self.note_fault(str(fault))
-            else:
-                self.unheeded = episode.meta["outcome"] if episode.interrupted else ""
-                return episode
+        episode = self.until_done(lambda: self._try(attempt, weights))
+        self.unheeded = episode.meta["outcome"] if episode.interrupted else ""
+        return episode
 
     def misplaced(self, region: Region, track: Sequence[float]) -> str:
         return misplaced(self._demo, region, track)
@@ -106,15 +87,31 @@ class GraphStages(Episodes):
 
         return learned
 
+    def _try(self, attempt: Attempt, weights: Callable[[], bytes]) -> Episode:
+        self.operator.wait_while_paused()
+        self.retreat(attempt)
+        actor = weights()  # before the operator's word, so that the arm moves right on it
+        if self.config.operator:
+            self._await_start(attempt)
+        else:
+            self.set_scene(attempt)
+        start = self.begin(attempt)
+        checked = None if self.config.operator else attempt.region
+        if checked and (problem := self.misplaced(checked, start)):
+            raise UserError(f"refused to start: {problem}")
+        episode = self.run_policy(attempt, self.episode_s, weights=actor)
+        if episode.interrupted and self.config.lockstep:  # so that the seed still fixes the run
+            raise Fault(episode.meta["outcome"])
+        return episode
+
     def _await_start(self, attempt: Attempt) -> None:
         """Starts on the operator's word, once the object is visible, still and in place."""
         region = attempt.region or self._range
-        question = "place the object, stand clear and confirm"
         self._show_region(region)
         problem, placed = "", False
         while not placed or problem:
             if problem or time.monotonic() - self._word_s > PATIENCE_S:
-                self.operator.ask(f"{problem}; {question}" if problem else question)
+                self.operator.ask(f"{problem}; {PLACE}" if problem else PLACE)
                 self._word_s = time.monotonic()
             left_s = self._word_s + PATIENCE_S - time.monotonic()
             self._word_s, placed = -math.inf, True

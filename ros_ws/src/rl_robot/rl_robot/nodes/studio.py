@@ -51,21 +51,20 @@ class GraphStudio(Episodes):
             self.end(FINISHED if decision.name == "finish" else DISCARDED)
 
         self.markers.selected = load_object(Path(str(self.config.run_dir))) if from_home else None
+        phase = self.operator.status.phase
         try:
             self.retreat(attempt, stay=not from_home)
             if from_home and self.scene_problem(lambda _: "", PATIENCE_S):
                 return None
             self.begin(attempt)
-            phase, self.operator.status.phase = (
-                self.operator.status.phase,
-                f"driving {attempt.index}",
-            )
+            self.operator.status.phase = f"driving {attempt.index}"
             with self.operator.offering(question, ["finish", "discard"], end):
                 episode = self.run_policy(attempt, teleoperate=True)
-            self.operator.status.phase = phase
         except Fault as fault:
             self.note_fault(str(fault))
             return None
+        finally:
+            self.operator.status.phase = phase
         if episode.meta["outcome"] == DISCARDED:
             return None
         self.unheeded = "" if episode.finished else episode.meta["outcome"]

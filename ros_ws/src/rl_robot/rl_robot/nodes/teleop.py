@@ -14,8 +14,8 @@ from std_srvs.srv import Trigger
 
 from rl_robot.control.gamepad import STOP, Device, check_devices
 from rl_robot.nodes import names
-from rl_robot.nodes.driver import NEWEST
 from rl_robot.nodes.shell import Shell
+from rl_robot.nodes.subscribing import NEWEST
 from rl_robot.workflows.job import Job
 
 _log = logging.getLogger(__name__)
@@ -38,11 +38,11 @@ class TeleopNode(Shell):
 
     def _on_joy(self, name: str, device: Device, message: Joy) -> None:
         self.counts[name] += 1
-        drive, presses = device.read(
+        hand, presses = device.read(
             message.axes, message.buttons, time.monotonic(), self._gripper_goal()
         )
-        if drive is not None:
-            self._drives.publish(Drive(**drive._asdict()))
+        if hand is not None:
+            self._drives.publish(Drive(**hand._asdict()))
         for meanings in presses:
             if STOP in meanings:
                 self._call(self._stop, Trigger.Request())

@@ -100,7 +100,8 @@ class TrackerNode(Shell):
         image = np.ascontiguousarray(self._frame.image)
         try:
             region, words = list(request.region), self._config.task.object
-            box = np.array(select_box(image, region) if region else select(image, words), np.int32)
+            found = select(image, words) if words and not region else select_box(image, region)
+            box = np.array(found, np.int32)
             self._follow({"object_image": image, "object_box": box})
         except UserError as error:
             return {"refusal": str(error)}

@@ -3,17 +3,19 @@
 import subprocess
 import sys
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from typing import Any
 
 from rl_robot.config.compose import compose
 from rl_robot.config.errors import Reported
+from rl_robot.workflows.checks import Check, check
 from rl_robot.workflows.graph import reserve_graph
 from rl_robot.workflows.job import Job
 from rl_robot.workflows.runner import run_graph
 
-Check = dict[str, Any]
 REINSTALL = "run 'make install' in the checkout, or install the package again"
+LEAVE = "; import os, sys; sys.stdout.flush(); os._exit(0)"
+"""Taking torch down again would take half a second."""
 PROBES = {
     "ROS 2": (
         "import rclpy.experimental, rl_msgs.srv, control_msgs.action, controller_manager_msgs.srv,"
@@ -21,9 +23,10 @@ PROBES = {
         f"{REINSTALL}; on a ROS 2 install, source it first and bring it up to date",
     ),
     "libraries": (
-        "import av, cv2, ot, torch; print('torch', torch.__version__, 'OpenCV', cv2.__version__)",
+        "import av, cv2, rl_robot.rewards.transport; print('OpenCV', cv2.__version__)",
         REINSTALL,
     ),
+    "torch": ("import torch; print(torch.__version__)", REINSTALL),
     "rendering": (
         "from rl_robot.config.compose import compose; from rl_robot.sim.world import World;"
         " assert World(compose([])).frame().image.std() > 5, 'the picture is blank';"
@@ -33,15 +36,11 @@ PROBES = {
 }
 
 
-def check(name: str, ok: object, found: str, mend: str) -> Check:
-    return {"name": name, "ok": bool(ok), "found": found, "mend": "" if ok else mend}
-
-
 def examine(words: Sequence[str]) -> list[Check]:
     config = compose(words)
-    checks = [
-        _probe(name, *PROBES[name]) for name in PROBES if config.simulated or name != "rendering"
-    ]
+    names = [name for name in PROBES if config.simulated or name != "rendering"]
+    with ThreadPoolExecutor() as pool:
+        checks = list(pool.map(_probe, names))
     if all(done["ok"] for done in checks):
         job = Job("doctor", replace(config, sim=replace(config.sim, realtime=True)))
         try:
@@ -52,8 +51,10 @@ def examine(words: Sequence[str]) -> list[Check]:
     return checks
 
 
-def _probe(name: str, code: str, mend: str) -> Check:
+def _probe(name: str) -> Check:
     """In a process of its own, since a broken library can take the interpreter down."""
-    done = subprocess.run([sys.executable, "-P", "-c", code], capture_output=True, text=True)
+    code, mend = PROBES[name]
+    command = [sys.executable, "-P", "-c", code + LEAVE]
+    done = subprocess.run(command, capture_output=True, text=True)
     lines = (done.stderr if done.returncode else done.stdout).strip().splitlines()
     return check(name, done.returncode == 0, lines[-1] if lines else "it crashed", mend)

@@ -3,14 +3,20 @@
 from pathlib import Path
 
 import numpy as np
+from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
-from matplotlib.patches import Rectangle
+from matplotlib.patches import Patch, Rectangle
 
+from rl_robot.config.schema import Config
+from rl_robot.data.demonstration import Demonstration
 from rl_robot.data.files import replacing
 from rl_robot.policies.bundle import played
-from rl_robot.robot.preview import check_path, residual_reach
+from rl_robot.robot.preview import check_home, check_path, residual_reach
 from rl_robot.workflows.demos import load_demonstration
 from rl_robot.workflows.job import Job
+
+REACH_COLOUR = "#cfe0fc"
+CORNERS = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]])
 
 
 def preview(job: Job) -> list[str]:
@@ -18,23 +24,8 @@ def preview(job: Job) -> list[str]:
     config, demo = job.config, played(load_demonstration(job))
     path, source = demo.arrays["action"][:, :3], Path(job.source)
     picture = source / "path.png" if source.is_dir() else source.with_suffix(".path.png")
-    low, high = config.safety.workspace_min_m, config.safety.workspace_max_m
-    if low is not None and high is not None:
-        reach = np.array(config.residual.limit[:3])
-        figure = Figure((9, 4.5), layout="constrained")
-        for axes, pair in zip(figure.subplots(1, 2), ([0, 1], [0, 2]), strict=True):
-            for corner in path[:, pair] - reach[pair]:
-                swept = axes.add_patch(Rectangle(corner, *2 * reach[pair], color="#cfe0fc"))
-            size = np.subtract(high, low)[pair]
-            box = axes.add_patch(Rectangle((low[0], low[pair[1]]), *size, fill=False, color="red"))
-            (line,) = axes.plot(*path[:, pair].T, ".-")
-            for other in demo.each()[1:]:
-                axes.plot(*other.actions[:, pair].T, color="grey", linewidth=0.7)
-            axes.set(xlabel="x, m", ylabel=f"{'xyz'[pair[1]]}, m", aspect="equal")
-        labels = ["tool path", "the residual's reach", "workspace"]
-        figure.legend([line, swept, box], labels, loc="outside upper center", ncols=3)
-        with replacing(picture) as temporary:
-            figure.savefig(temporary, format="png")
+    check_home(config)  # which also needs a workspace
+    _draw(config, demo, picture)
     check_path(config, demo)
     spans = zip("xyz", path.min(axis=0), path.max(axis=0), strict=True)
     return [
@@ -46,3 +37,24 @@ def preview(job: Job) -> list[str]:
             for line in residual_reach(config, demo)
         ),
     ]
+
+
+def _draw(config: Config, demo: Demonstration, picture: Path) -> None:
+    """From above and from the side."""
+    low, high = np.array(config.safety.workspace_min_m), np.array(config.safety.workspace_max_m)
+    path, reach = demo.arrays["action"][:, :3], np.array(config.residual.limit[:3])
+    figure = Figure((9, 4.5), layout="constrained")
+    for axes, pair in zip(figure.subplots(1, 2), ([0, 1], [0, 2]), strict=True):
+        swept = path[:, None, pair] + CORNERS * reach[pair]
+        axes.add_collection(PolyCollection(list(swept), color=REACH_COLOUR))
+        size = (high - low)[pair]
+        box = axes.add_patch(Rectangle(tuple(low[pair]), *size, fill=False, color="red"))
+        (line,) = axes.plot(*path[:, pair].T, ".-")
+        for other in demo.each()[1:]:
+            axes.plot(*other.actions[:, pair].T, color="grey", linewidth=0.7)
+        axes.set(xlabel="x, m", ylabel=f"{'xyz'[pair[1]]}, m", aspect="equal")
+    labels = ["tool path", "the residual's reach", "workspace"]
+    handles = [line, Patch(color=REACH_COLOUR), box]
+    figure.legend(handles, labels, loc="outside upper center", ncols=3)
+    with replacing(picture) as temporary:
+        figure.savefig(temporary, format="png")

@@ -96,6 +96,8 @@ def record(config: Config, root: Path, studio: Studio, progress: Progress) -> di
             if not count:
                 studio.finish()
                 check_fixed(episode, dataset.path(index))
+            if len(dataset) == config.episodes:  # no further round will put down what is held
+                studio.make_ready(attempt)
     studio.finish()
     steps = [episode.steps for episode in dataset]
     return {"path": str(root), "episodes": len(steps), "transitions": sum(steps)}

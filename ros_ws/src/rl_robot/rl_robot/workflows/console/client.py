@@ -11,7 +11,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from rl_robot.config.errors import UserError
-from rl_robot.workflows.console.driving import Hand
+from rl_robot.control.gamepad import Hand
 
 QUICK_S, PATIENT_S = 1.0, 8.0
 

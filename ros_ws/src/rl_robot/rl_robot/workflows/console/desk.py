@@ -9,9 +9,11 @@ from typing import Any, Protocol
 import cv2
 
 from rl_robot.config.errors import UserError
+from rl_robot.control.gamepad import Hand
 from rl_robot.data.types import Image
 from rl_robot.workflows.console.curve import Curve
-from rl_robot.workflows.console.driving import DriveGate, Hand
+from rl_robot.workflows.console.driving import DriveGate
+from rl_robot.workflows.console.typed import MAX_PX
 from rl_robot.workflows.job import Job
 
 SILENT_S = 3.0
@@ -104,7 +106,7 @@ class Desk:
         if not (
             isinstance(region, list)
             and len(region) in ((2, 4) if name == "select" else (0, 2, 4))
-            and all(type(part) is int and abs(part) < 100_000 for part in region)
+            and all(type(part) is int and abs(part) < MAX_PX for part in region)
         ):
             raise UserError(f"'{name}' takes a region in whole pixels, as X,Y or X,Y,W,H")
         asked = (self.status.last or {}).get("question")

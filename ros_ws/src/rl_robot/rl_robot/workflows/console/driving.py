@@ -3,18 +3,13 @@
 import threading
 import time
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from rl_robot.config.errors import UserError
+from rl_robot.control.gamepad import Hand
 from rl_robot.data.types import DEAD_MAN_S
 
 REMEMBERED_DRIVERS = 64
-
-
-class Hand(NamedTuple):
-    enabled: bool = False
-    twist: tuple[float, ...] = (0.0,) * 6
-    gripper: int = 0
 
 
 class DriveGate:
