@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-from rl_msgs.msg import ArmState
+from rl_msgs.msg import ArmState, Drive
 from sensor_msgs.msg import Image, Joy
 
 from rl_robot.config.schema import CalibrationConfig
@@ -20,6 +20,24 @@ SCENE = Path(__file__).parents[2] / "examples" / "can_on_tray.xml"
 TASK = ("task=own", f"task.scene.path={SCENE}", "task.goal=world")
 BUTTONS = {"a": 0, "close": 2, "open": 3, "quit": 5, "deadman": 9, "success": 11, "redo": 13}
 CAN_CENTRE_M = 0.025
+PATIENT = ("sim.camera_rate_hz=10", "safety.state_timeout_s=0.4")
+"""Less work for a run in real time, and fewer stops when the machine is busy."""
+IGNORED_S = 0.3
+
+
+def answer_until(run, probe, done, *decisions):
+    """The first status that is `done`. Until then it confirms, or makes one of `decisions`.
+
+    A busy machine may stop the arm at any time, and that adds a question.
+    """
+
+    def step():
+        if done(status := probe.status()):
+            return status
+        if offered := [name for name in (*decisions, "confirm") if name in status.choices]:
+            probe.decide(offered[0])
+
+    return run.until(step, "an answer to lead on")
 
 
 class Stopped(Exception):
@@ -32,6 +50,7 @@ class Player:
     def __init__(self, run, probe):
         self._run, self._probe = run, probe
         self.states = probe.watch(ArmState, names.ARM_STATE)
+        self.drives = probe.watch_sent(Drive, names.DRIVE, lambda drive: drive.enabled)
         self._joy = probe.node.create_publisher(Joy, "joy", 10)
         self.stick, self.held, self.plugged = np.zeros(3), set(), True
         self._done = False
@@ -106,12 +125,18 @@ class Player:
         self.go([*tray_m, 0.15])
         self.held.discard("deadman")
 
+    def _ignored(self):
+        """A pause in the messages counts as letting go, and then one must take hold again."""
+        return not self.drives or time.time() - self.drives[-1][0] / 1e9 > IGNORED_S
+
     def _publish(self):
         while not self._done:
             buttons = [0] * 21
             for name in tuple(self.held):
                 buttons[BUTTONS[name]] = 1
             x, y, z = self.stick.tolist()
+            if self.plugged and "deadman" in self.held and self._ignored():
+                self._joy.publish(Joy(axes=[0.0] * 6, buttons=[0] * 21))
             if self.plugged:
                 self._joy.publish(Joy(axes=[y, x, 0.0, z, 0.0, 0.0], buttons=buttons))
             time.sleep(0.02)

@@ -92,7 +92,6 @@ def test_another_player_with_a_clock_gives_the_same_episodes(stranger, tmp_path,
             time.sleep(0.01)
         for out in outs.values():
             out.wait_for_all_acked()
-        time.sleep(0.5)
         if ending == "ctrl-c":
             run.process.send_signal(signal.SIGINT)
         else:

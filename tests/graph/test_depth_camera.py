@@ -23,15 +23,13 @@ ENCODER = "def colours():\n    return lambda image: image.mean(axis=(0, 1))\n"
 def test_the_graph_and_one_process_give_the_same_depths_and_features(tmp_path):
     (tmp_path / "lab.py").write_text(ENCODER)
     words = ("train", "--json", *QUICK, "episodes=1", "sim.depth=true")
-    for graph in ("true", "false"):
-        own = (
-            "camera.encoder._target_=lab.colours",
-            f"graph={graph}",
-            f"run_dir={tmp_path / graph}",
-        )
-        path = os.pathsep.join([str(tmp_path), os.environ.get("PYTHONPATH", "")])
-        with Run(*words, *own, env={"PYTHONPATH": path}) as run:
-            run.result()
+    words += ("camera.encoder._target_=lab.colours",)
+    env = {"PYTHONPATH": os.pathsep.join([str(tmp_path), os.environ.get("PYTHONPATH", "")])}
+    with (
+        Run(*words, "graph=true", f"run_dir={tmp_path / 'true'}", env=env) as graph,
+        Run(*words, "graph=false", f"run_dir={tmp_path / 'false'}", env=env) as alone,
+    ):
+        graph.result(), alone.result()
     assert differences(tmp_path / "true", tmp_path / "false") == []
     episode = read_episode(episode_paths(tmp_path / "true")[0])
     assert episode["object_track"][:, DEPTH].min() > 0.4

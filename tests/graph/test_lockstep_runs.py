@@ -87,19 +87,26 @@ def test_the_graph_gives_the_episodes_of_one_process_beside_another_run(referenc
 
 
 @pytest.mark.long
-def test_no_death_or_signal_changes_a_run(tmp_path):
-    folder = tmp_path / "run"
-    with train(folder, ENDLESS) as run:
-        one_more_episode(run, folder)
+def test_no_nodes_death_changes_a_run(reference, tmp_path):
+    with train(tmp_path) as run:
         for nodes in (
             ["camera", "rewarder", "learner"],
             ["replay_writer", "arm"],
             ["sim", "policy"],
         ):
+            one_more_episode(run, tmp_path)
             for node in nodes:
                 run.kill(node)
                 run.said(f"the {node} node ended by SIGKILL; starting it again")
-            one_more_episode(run, folder)
+        run.result()
+    assert differences(tmp_path, reference) == []
+
+
+@pytest.mark.long
+def test_no_signal_changes_a_run_and_a_second_command_cannot_have_its_folder(tmp_path):
+    folder = tmp_path / "run"
+    with train(folder, ENDLESS) as run:
+        one_more_episode(run, folder)
         with train(folder) as second:
             assert second.finish() == 2
             assert second.lines == [f"error: {folder} is in use by process {run.process.pid}"]

@@ -1,5 +1,6 @@
 """Training and evaluation with resets by hand, verdicts and interventions."""
 
+import shutil
 import time
 
 import numpy as np
@@ -10,14 +11,13 @@ from rl_robot.data.dataset import Dataset
 from rl_robot.nodes import names
 from rl_robot.runs.metrics import read_metrics
 from tests.graph.harness import QUICK, Run
-from tests.graph.player import Player
+from tests.graph.player import PATIENT, Player, answer_until
 
-WORLD = (*QUICK, "sim.camera_error_deg=0")
+WORLD = (*QUICK, "sim.camera_error_deg=0", *PATIENT)
 
 
-def offered(probe, choice):
-    """Confirms whatever else is asked, until `choice` is on offer."""
-    return probe.attend(lambda: choice in (status := probe.status()).choices and status, choice)
+def offered(run, probe, choice):
+    return answer_until(run, probe, lambda status: choice in status.choices)
 
 
 @pytest.mark.long
@@ -33,7 +33,7 @@ def test_a_hand_or_a_misplaced_object_delays_the_start_and_the_operator_has_the_
         assert all(state.at_home for state in states)
         probe.set_fault("misplaced", False)
 
-        assert "succeeded, by the camera" in offered(probe, "redo").question
+        assert "succeeded, by the camera" in offered(run, probe, "redo").question
         assert states[-1].at_home
         assert states[-1].gripper > 0.9
         heights = [s.tool_pose[2] for s in states if 0.6 < s.gripper < 0.9]
@@ -46,7 +46,7 @@ def test_a_hand_or_a_misplaced_object_delays_the_start_and_the_operator_has_the_
             player.stick = np.array([0, 0, 1.0])
             time.sleep(1)
             player.held.clear()
-            offered(probe, "failure")
+            offered(run, probe, "failure")
         probe._press("failure")
         run.result()
     (episode,) = Dataset(tmp_path)
@@ -61,13 +61,12 @@ def test_a_hand_or_a_misplaced_object_delays_the_start_and_the_operator_has_the_
 
 
 @pytest.mark.long
-def test_a_comparison_is_blind_takes_the_operators_verdicts_and_carries_on_after_a_stop(tmp_path):
-    with Run("train", *WORLD, "episodes=0", "graph=false", f"run_dir={tmp_path}", "--json") as run:
-        run.result()
+def test_a_comparison_is_blind_takes_verdicts_and_carries_on_after_a_stop(untrained, tmp_path):
+    shutil.copytree(untrained, tmp_path, dirs_exist_ok=True)
     words, asked = ("eval", tmp_path, "episodes=2", "operator=true", "--json"), []
 
     def judge(run, probe, verdict):
-        status = offered(probe, verdict)
+        status = offered(run, probe, verdict)
         asked.append(status.question)
         assert "confirm" not in status.choices
         logged = len(read_metrics(trials))

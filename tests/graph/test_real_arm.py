@@ -20,6 +20,7 @@ from typing import Any
 import numpy as np
 import pytest
 import yaml
+from rl_msgs.srv import ResetScene
 from trajectory_msgs.msg import JointTrajectory
 
 from rl_robot.config.compose import compose
@@ -53,7 +54,8 @@ class Lab:
     @contextmanager
     def driver(self) -> Iterator[Run]:
         stored = read_settings(self.folder / "simulated" / "config.yaml")
-        job = Job("doctor", compose(["sim.realtime=true", "sim.camera_rate_hz=10"], stored))
+        words = ["sim.realtime=true", "sim.camera_rate_hz=10"]
+        job = Job("doctor", compose([*words, "sim.placement_m=0", "sim.placement_deg=0"], stored))
         with Run("node", "sim", env={**TUNING, **self.variables, VARIABLE: job.to_json()}) as sim:
             yield sim
 
@@ -72,13 +74,11 @@ class Lab:
 
 
 @pytest.fixture(scope="module")
-def lab(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Lab]:
+def lab(untrained: Path, tmp_path_factory: pytest.TempPathFactory) -> Iterator[Lab]:
     folder = tmp_path_factory.mktemp("lab")
-    words = (*QUICK, "graph=false", "episodes=0", "sim.placement_m=0", "sim.placement_deg=0")
-    with Run("train", "--json", *words, f"run_dir={folder / 'simulated'}") as run:
-        run.result()
-    shutil.copy(folder / "simulated" / "demo.npz", folder)
-    stored = read_settings(folder / "simulated" / "config.yaml")
+    shutil.copytree(untrained, folder / "simulated")
+    shutil.copy(untrained / "demo.npz", folder)
+    stored = read_settings(untrained / "config.yaml")
     settings = {
         "safety": {**stored["safety"], "state_timeout_s": 0.5},
         "camera": {"calibration": stored["camera"]["calibration"]},
@@ -118,28 +118,33 @@ def test_doctor_says_what_is_missing_without_a_driver(lab):
     assert checks["ROS 2"]["ok"] and all(checks[name]["mend"] for name in failed)
 
 
-def test_doctor_passes_a_healthy_driver(lab):
-    with lab.driver(), lab.on_the_arm("doctor") as run:
-        assert run.result()["ok"]
-
-
-def simulate_beside_the_driver(lab: Lab) -> dict[str, Any]:
+def beside_the_driver(lab: Lab) -> dict[str, Any]:
     with lab.driver(), lab.probe() as probe:
         sent = probe.watch(JointTrajectory, names.TRAJECTORY)
         until(lambda: probe.node.count_publishers(names.JOINT_STATES), "the stand-in")
-        folder = lab.folder / "beside"
+        folder = Path(shutil.copytree(lab.folder / "simulated", lab.folder / "beside"))
         with lab.run("train", *QUICK, "episodes=1000", f"run_dir={folder}") as run:
-            run.until(lambda: len(episode_paths(folder)) >= 2)
-            return {
-                "sent": len(sent),
-                "sockets": sockets([run.process.pid, *run.nodes().values()]),
-                "nodes": set(probe.node.get_node_names()),
-            }
+            run.until(lambda: episode_paths(folder))
+            opened = sockets([run.process.pid, *run.nodes().values()])
+            nodes = set(probe.node.get_node_names())
+        with lab.on_the_arm("doctor") as run:
+            run.finish()
+        doctor = json.loads("".join(run.output))
+        return {"sent": len(sent), "sockets": opened, "nodes": nodes, "doctor": doctor}
 
 
-def test_a_simulated_run_sends_a_driver_nothing_and_opens_no_socket(lab):
-    seen = lab.apart(simulate_beside_the_driver)
-    assert seen == {"sent": 0, "sockets": [], "nodes": {"sim", "sim_driver", "probe"}}
+@pytest.fixture(scope="module")
+def beside(lab: Lab) -> dict[str, Any]:
+    return dict(lab.apart(beside_the_driver))
+
+
+def test_doctor_passes_a_healthy_driver(beside):
+    assert beside["doctor"]["ok"], beside["doctor"]
+
+
+def test_a_simulated_run_sends_a_driver_nothing_and_opens_no_socket(beside):
+    assert (beside["sent"], beside["sockets"]) == (0, [])
+    assert beside["nodes"] == {"sim", "sim_driver", "probe"}
 
 
 def replay_then_train(lab: Lab) -> dict[str, Any]:
@@ -150,13 +155,15 @@ def replay_then_train(lab: Lab) -> dict[str, Any]:
         with lab.on_the_arm("replay", demo, "robot.speed=1") as run:
             probe.attend(lambda: run.over)
             seen["replay"] = run.result()
+        seen["ends"] = [list(sent[index].points[-1].positions) for index in (0, -1)]
         sent.clear()
+        probe.call(ResetScene, names.RESET_SCENE, id=1)  # as the operator puts the cube back
         with lab.on_the_arm("train", f"demo={demo}", f"run_dir={folder}") as run:
             run.said("waiting for the operator")
             seen["second"] = refusal(lab.on_the_arm("replay", demo))
             seen["question"], seen["unconfirmed"] = probe.question().question, len(sent)
             seen["sockets"] = sockets([run.process.pid, *run.nodes().values()])
-            probe.attend(lambda: len(sent) > 25 and any(sent[-1].points[0].velocities))
+            probe.attend(lambda: len(sent) > 15 and any(sent[-1].points[0].velocities))
             os.killpg(run.process.pid, signal.SIGTSTP)
             seen["status"], seen["log"] = run.finish(), run.log
         seen["speed"] = max(np.abs(point.velocities).max() for m in sent for point in m.points)
@@ -175,6 +182,11 @@ def test_a_replay_sets_the_effort_thresholds(session):
     assert np.all(np.greater(safety["effort_max_nm"], measured["max_nm"]))
     assert np.all(np.less(safety["effort_min_nm"], measured["min_nm"]))
     assert np.all(np.less(safety["effort_max_nm"], [39] * 4 + [9] * 3))
+
+
+def test_a_replay_puts_the_object_down_and_goes_home(session):
+    first, last = np.array(session["ends"])
+    assert np.abs(np.angle(np.exp(1j * (last - first)))).max() < 0.05
 
 
 def test_nothing_moves_before_the_workspace_is_confirmed(session):

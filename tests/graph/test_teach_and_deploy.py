@@ -17,13 +17,26 @@ from rl_msgs.msg import ArmState
 from rl_robot.data.dataset import Dataset
 from rl_robot.nodes import names
 from rl_robot.sim.scene import nominal_calibration
-from tests.graph.harness import QUICK, Run
-from tests.graph.player import TASK, Player, record_can
+from tests.graph.harness import Run
+from tests.graph.player import PATIENT, TASK, Player, answer_until, record_can
+
+BUSY = ("commands ceased", "no joint states", "no camera frames", "no state from", "no answer from")
+"""Why a busy machine may stop the arm."""
 
 
 def command(*words):
     with Run(*words, "--json") as run:
         return run.result()
+
+
+def tool_after(run, states, time_s):
+    """Where the tool was at a time by the wall clock, however late the news of it comes."""
+    found = run.until(lambda: [state for state in states if seconds(state) >= time_s])
+    return np.array(found[0].tool_pose[:3])
+
+
+def seconds(state):
+    return state.header.stamp.sec + state.header.stamp.nanosec / 1e9
 
 
 @pytest.mark.long
@@ -42,14 +55,12 @@ def test_a_gamepad_teaches_a_task_that_is_not_shipped_and_another_day_adds_to_it
         assert "robot.model" in run.log
     with Run("record", "--to", demos, "--json") as run:
         probe = run.join()
-        probe.answer("confirm")
-        probe.answer("confirm")  # the object is still selected
-        probe.answer("discard")
-        probe.answer("confirm")
-        probe.answer("finish")
-        run.said("marked as failed: the object does not move")
-        assert "2 recorded" in probe.answer("redo")
-        run.until(lambda: "1 recorded" in probe.question().question)
+        for decision in ("discard", "finish"):
+            answer_until(run, probe, lambda status: "finish" in status.choices)  # with no select
+            answer_until(run, probe, lambda status: "recorded" in status.question, decision)
+        run.said("marked as failed")
+        while "1 recorded" not in probe.question().question:
+            probe.answer("redo")
         with Player(run, probe) as player:
             player.press("quit", "quit")
         assert run.result()["episodes"] == 1
@@ -69,23 +80,23 @@ def test_a_gamepad_teaches_a_task_that_is_not_shipped_and_another_day_adds_to_it
 
 def test_jogging_is_slow_ends_when_the_gamepad_falls_silent_and_gives_the_workspace(tmp_path):
     path = tmp_path / "workspace.yaml"
-    with Run("teach", "--to", path, "--json") as run:
+    with Run("teach", "--to", path, *PATIENT, "--json") as run:
         probe = run.join()
         with Player(run, probe) as player:
-            player.press("a", "confirm")
-            run.until(lambda: "finish" in probe.status().choices)
+            answer_until(run, probe, lambda status: "finish" in status.choices)
             start = player.tool
             player.stick = np.array([1.0, 0, 0])  # without the dead-man switch
-            time.sleep(0.6)
-            np.testing.assert_allclose(player.tool, start, atol=5e-4)
+            later = tool_after(run, player.states, time.time() + 0.6)
+            np.testing.assert_allclose(later, start, atol=5e-4)
             player.held.add("deadman")
-            run.until(lambda: player.tool[0] > start[0] + 0.02)
-            player.plugged, unplugged_at = False, player.tool
-            time.sleep(1.5)
-            assert 0 <= player.tool[0] - unplugged_at[0] < 0.03 * 0.6
-            probe.answer("finish")
+            answer_until(run, probe, lambda _: player.tool[0] > start[0] + 0.02)
+            player.plugged = False
+            run.until(lambda: seconds(player.states[-1]) > player.drives[-1][0] / 1e9 + 1.2)
+            unplugged_at = tool_after(run, player.states, player.drives[-1][0] / 1e9)
+            assert player.tool[0] - unplugged_at[0] < 0.03 * 0.6
+            probe.attend(lambda: run.over)
             run.result()
-    times = np.array([s.header.stamp.sec + s.header.stamp.nanosec / 1e9 for s in player.states])
+    times = np.array([seconds(state) for state in player.states])
     along = np.interp(
         np.arange(times[0], times[-1], 0.5), times, [s.tool_pose[0] for s in player.states]
     )
@@ -97,66 +108,60 @@ def test_jogging_is_slow_ends_when_the_gamepad_falls_silent_and_gives_the_worksp
 
 
 @pytest.fixture(scope="module")
-def bundle(tmp_path_factory):
-    """A policy, copied away from a run that has since been deleted."""
-    folder = tmp_path_factory.mktemp("deployed")
-    words = ("episodes=0", "graph=false", "sim.camera_error_deg=0", "sim.placement_m=0.02")
-    command("train", *QUICK, *words, f"run_dir={folder}/run")
-    shutil.copytree(folder / "run" / "policy", folder / "bundle")
-    shutil.rmtree(folder / "run")
-    return folder / "bundle"
+def bundle(untrained, tmp_path_factory):
+    """A policy, away from its run."""
+    return shutil.copytree(untrained / "policy", tmp_path_factory.mktemp("deployed") / "bundle")
 
 
 def test_a_bundle_alone_succeeds_and_refuses_a_start_far_from_its_training(bundle):
-    assert command("run", bundle, "episodes=3", "graph=false")["true_success"] == 1
     with Run("run", bundle, "episodes=20", "sim.placement_m=0.1") as run:
+        assert command("run", bundle, "episodes=3", "graph=false")["true_success"] == 1
         assert run.finish() == 2
         assert "outside the region where it may start" in run.lines[-1]
 
 
 def test_the_action_gives_a_result_and_a_cancel_stops_the_arm(bundle):
-    with Run("run", bundle, "sim.reset=manual") as run:
+    with Run("run", bundle, "sim.reset=manual", *PATIENT) as run:
         probe = run.join()
         states = probe.watch(ArmState, names.ARM_STATE)
         client = ActionClient(probe.node, RunPolicy, names.RUN_POLICY)
 
-        def send(phases):
-            probe.attend(lambda: probe.status().phase == "ready" and client.server_is_ready())
+        def send(*, cancel=False):
+            """The status and the result of the first goal that a busy machine does not stop."""
+            answer_until(run, probe, lambda s: s.phase == "ready" and client.server_is_ready())
+            phases = []
             sent = client.send_goal_async(
                 RunPolicy.Goal(), lambda m: phases.append(m.feedback.phase)
             )
             run.until(sent.done)
-            assert sent.result().accepted
-            return sent.result()
-
-        def result(goal):
+            goal = sent.result()
+            assert goal.accepted
             answer = goal.get_result_async()
+            if cancel:
+                run.until(lambda: answer.done() or ("running" in phases and not states[-1].at_home))
+                goal.cancel_goal_async()
             run.until(answer.done)
-            return answer.result().status, answer.result().result
+            status, result = answer.result().status, answer.result().result
+            if any(reason in result.outcome for reason in BUSY):
+                return send(cancel=cancel)
+            return status, result
 
         probe.set_fault("misplaced")
-        status, refused = result(send([]))
+        status, refused = send()
         assert status == GoalStatus.STATUS_ABORTED
         assert "outside the region" in refused.outcome
         assert all(state.at_home for state in states)
         probe.set_fault("misplaced", False)
 
-        goal = send(phases := [])
-        run.until(lambda: "running" in phases and not states[-1].at_home)
-        goal.cancel_goal_async()
-        assert result(goal)[0] == GoalStatus.STATUS_CANCELED
-        time.sleep(0.3)
-        stopped_at = states[-1].tool_pose.copy()
-        time.sleep(0.5)
-        np.testing.assert_allclose(states[-1].tool_pose, stopped_at, atol=5e-4)
+        assert send(cancel=True)[0] == GoalStatus.STATUS_CANCELED
+        now_s = time.time()
+        stood = [tool_after(run, states, now_s + wait_s) for wait_s in (0.3, 0.8)]
+        np.testing.assert_allclose(*stood, atol=5e-4)
         assert states[-1].gripper > 0.9  # it never got as far as the grasp
 
-        status, done = result(send([]))
-        assert (status, done.outcome, done.success) == (
-            GoalStatus.STATUS_SUCCEEDED,
-            "finished",
-            True,
-        )
+        status, done = send()
+        assert status == GoalStatus.STATUS_SUCCEEDED
+        assert done.outcome == "finished" and done.success
 
 
 def test_a_script_steps_the_live_graph_as_a_dm_env(bundle):

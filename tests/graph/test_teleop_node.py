@@ -1,3 +1,5 @@
+import itertools
+
 import pytest
 from rclpy.qos import qos_profile_sensor_data
 from rl_msgs.msg import ArmState, Drive, OperatorStatus
@@ -33,16 +35,15 @@ def device(bench, topic):
 
 
 def test_a_gamepad_drives_and_nothing_is_repeated_once_it_is_unplugged(bench):
-    press = device(bench, "joy")
+    press, turns = device(bench, "joy"), itertools.count(0.2, 1e-4)
     bench.until(
         lambda: any(drive.enabled for drive in bench.drives),
-        lambda: press(DEADMAN, axes=[0.0, 1.0, 0.0, -1.0, 0.0, 0.0]),
+        lambda: press(DEADMAN, axes=[0.0, 1.0, next(turns), -1.0, 0.0, 0.0]),
     )
-    assert next(d for d in bench.drives if d.enabled).twist.tolist() == [1, 0, -1, 0, 0, 0]
     bench.spin(0.6)
-    bench.drives.clear()
-    bench.spin(0.4)
-    assert not bench.drives
+    twists = [tuple(drive.twist) for drive in bench.drives if drive.enabled]
+    assert twists[0][:5] == (1, 0, -1, 0, 0)
+    assert len(set(twists)) == len(twists)
 
 
 def test_a_spacemouse_toggles_from_the_arms_goal(bench):
