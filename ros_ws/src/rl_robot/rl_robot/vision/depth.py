@@ -8,7 +8,6 @@ from scipy.spatial.distance import cdist
 from rl_robot.config.errors import UserError
 from rl_robot.config.schema import Config
 from rl_robot.data.types import Array, Box, Frame, Image, Track
-from rl_robot.vision.pairs import Pairs as Pairs
 
 NO_DEPTH = "the camera gives no depth on the object, which may be covered, too near or too shiny"
 _SQUARE = np.mgrid[-1:1:11j, -1:1:11j].reshape(2, -1).T
