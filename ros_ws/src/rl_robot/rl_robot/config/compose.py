@@ -13,7 +13,7 @@ import yaml
 
 from rl_robot.config.errors import UserError, unknown
 from rl_robot.config.groups import GROUPS, choose, compose_groups, is_repeated, own_folder, shipped
-from rl_robot.config.meaning import flatten, meaning  # noqa: F401
+from rl_robot.config.meaning import flatten
 from rl_robot.config.plugins import TARGET, kind, targets
 from rl_robot.config.reading import Dumper, Settings, kind_at, read_settings, read_value
 from rl_robot.config.schema import Config
