@@ -11,7 +11,7 @@ from tests.data.demonstrations import push, settings
     ("shift_m", "cause"),
     [
         ((0.21, 0, 0), "highest x"),
-        ((0, 0, -0.03), "the table, with the fingertips"),
+        ((0, 0, -0.03), "the table, with the gripper"),
         ((0, -0.4, 0), "lowest y"),
     ],
 )

@@ -13,6 +13,11 @@ JOINT_MARGIN_RAD = 0.02
 LINK_RADIUS_M = 0.05
 BASE_CLEARANCE_M = 0.15
 FINGER_HALF_SPAN_M = (0.05, 0.011)
+GRIPPER_BODY_M = (
+    *((z_m, 0.0375, 0.0375) for z_m in (0.0, 0.05)),
+    *((z_m, 0.078, 0.016) for z_m in (0.085, 0.115)),
+)
+"""Rectangles that hold a 2F-85 between them: along the flange's z, and half of x and of y."""
 MIN_SINGULAR_VALUE = 0.03
 """Of the Jacobian. Staying above it keeps the elbow and the wrist on their branches."""
 
@@ -33,7 +38,7 @@ class Workspace:
         self._floor = table + CURVE_MARGIN_M
         self._names = [
             *(f"the workspace's {side} {axis}" for side in ("lowest", "highest") for axis in "xyz"),
-            "the table, with the fingertips",
+            "the table, with the gripper",
             "the table, with a link",
             "the arm's own base",
             *(f"the limit of {name}" for name in kinematics.names),
@@ -44,7 +49,7 @@ class Workspace:
         """How far inside each bound the posture is. Negative is outside."""
         tool, joints, kinematics = posture.tool_pose[:3], posture.joints, self._kinematics
         clearances = [
-            lowest_fingertip_m(self._kinematics, posture) - self._floor,
+            lowest_gripper_m(kinematics, posture) - self._floor,
             posture.link_origins[2:, 2].min() - LINK_RADIUS_M - self._floor,
             min(np.hypot(*tool[:2]), np.hypot(*posture.flange[:2, 3])) - BASE_CLEARANCE_M,
         ]
@@ -58,14 +63,24 @@ class Workspace:
         return self._names[margins.argmin()] if margins.min() < -tolerance else ""
 
     def clip(self, position: Array, posture: Posture) -> Array:
-        """The nearest tool position in the box that keeps this posture's fingers off the table."""
+        """The nearest tool position in the box that keeps this posture's gripper off the table."""
         slack = CURVE_MARGIN_M / 2  # so that the tool slides along a wall and does not stick to it
         low = self._low.copy()
         low[2] = max(
             low[2],
-            self._floor + posture.tool_pose[2] - lowest_fingertip_m(self._kinematics, posture),
+            self._floor + posture.tool_pose[2] - lowest_gripper_m(self._kinematics, posture),
         )
         return np.minimum(np.maximum(position, low + slack), self._high - slack)
+
+
+def lowest_gripper_m(kinematics: Kinematics, posture: Posture) -> float:
+    """A gripper that is nearly level reaches the table with its body or knuckles first."""
+    x, y, along, height = posture.flange[2].tolist()
+    body_m = min(
+        along * min(z_m, kinematics.fingertip_m) - abs(x) * x_m - abs(y) * y_m
+        for z_m, x_m, y_m in GRIPPER_BODY_M
+    )
+    return float(min(height + body_m, lowest_fingertip_m(kinematics, posture)))
 
 
 def lowest_fingertip_m(kinematics: Kinematics, posture: Posture) -> float:
