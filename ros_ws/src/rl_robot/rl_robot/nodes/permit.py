@@ -8,7 +8,7 @@ from rl_robot.config.errors import UserError
 from rl_robot.config.schema import Config
 from rl_robot.nodes import names
 from rl_robot.nodes.operator import Operator
-from rl_robot.nodes.shell import GIVE_UP_S, Peer, Shell
+from rl_robot.nodes.shell import GIVE_UP_S, SAY_WAITING_S, Peer, Shell
 
 QUIET_S = 1.0
 
@@ -17,6 +17,7 @@ class Permit:
     def __init__(self, shell: Shell, config: Config, operator: Operator) -> None:
         self._shell, self._attended, self._operator = shell, config.operator, operator
         self._resume = Peer(shell, Resume, names.RESUME, "arm")
+        self._quiet_s = SAY_WAITING_S if config.simulated else QUIET_S  # for it to start
 
     def refusal(self) -> str:
         """Why the arm will not move now, without asking anyone; "" if it will."""
@@ -34,8 +35,9 @@ class Permit:
                 continue
             if time.monotonic() - since_s > GIVE_UP_S and not self._attended:
                 raise UserError(f"the arm cannot move: {answer.refusal}")
-            if time.monotonic() - since_s > QUIET_S:
+            if time.monotonic() - since_s > self._quiet_s:
                 self._operator.explain(answer.refusal)
             self._shell.spin_until(lambda: False, 0.1)
         self._operator.explain("")
+        self._quiet_s = QUIET_S
         return asked
