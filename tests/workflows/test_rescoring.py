@@ -130,3 +130,11 @@ def test_a_demonstration_without_its_video_is_refused(shown):
     video_path(Dataset(shown).path(1)).unlink()
     with pytest.raises(UserError, match=r"needs 13 frames in .*000001\.mp4"):
         read_demonstration(shown, CONFIG, rescore=True)
+
+
+def test_a_resumed_episode_with_no_frames_to_film_is_judged_live(shown):
+    demo = Demonstration(read_demonstration(shown, CONFIG, rescore=True).arrays, CONFIG)
+    stages = Mock(**{"finish.side_effect": UserError("there are no frames")})
+    episode = toy_episode(demo.source["object_track"])
+    with rescoring.with_video(episode, CONFIG, stages, shown) as filmed:
+        assert RESCORED not in rescoring.rescored(filmed, demo, CONFIG).arrays

@@ -47,7 +47,7 @@ def read_transform(path: Path, frame: str | None) -> Array:
         next((str(facts[key]) for key in keys if key in facts), "")
         for keys in (FRAME_KEYS, BASE_KEYS)
     )
-    if named.endswith("base_link"):
+    if named == "base_link" or (named.endswith("base_link") and not base.endswith("base_link")):
         raise UserError(f"{path} is the pose of '{named}'; it must be the camera's, in that frame")
     if base and not base.endswith("base_link"):
         _log.warning(f"{path} is relative to '{base}', which is taken to be the arm's base_link")

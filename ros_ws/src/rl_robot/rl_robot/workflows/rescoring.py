@@ -50,10 +50,11 @@ def with_video(episode: Episode, config: Config, stages: Stages, root: Path) -> 
         path = Path(folder, "episode.npz")
         if "index" in episode.meta and config.log.videos:  # training's own outlives a crash
             path = Dataset(root).path(episode.meta["index"])
+            stages.finish()
         else:
             with suppress(UserError):  # after a crash there are no frames
                 stages.save_video(episode, path)
-        stages.finish()
+                stages.finish()
         yield episode.with_meta(**{_VIDEO: str(video_path(path))})
 
 

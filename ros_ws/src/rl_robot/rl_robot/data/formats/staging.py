@@ -125,13 +125,14 @@ class Staging:
             )
             if not move_alike(episode, Episode.load(staged if staged.exists() else stored)):
                 continue
+            other = ". If it is another recording, rename it" if span[0] == held.span[0] else ""
             if staged.exists():
                 raise UserError(
-                    f"{bag} and {held.span[0]} hold the same motion; import one of them"
+                    f"{bag} and {held.span[0]} hold the same motion; import one of them{other}"
                 )
             raise UserError(
                 f"{stored} has part of {bag} already, cut as the bag was then; "
-                "delete that file to take the bag as it is now, or import it to a new folder"
+                f"delete that file to take the bag as it is now, or import it to a new folder{other}"
             )
 
     def _note(self, path: Path, entry: Entry) -> None:
