@@ -131,8 +131,8 @@ class Staging:
                     f"{bag} and {held.span[0]} hold the same motion; import one of them{other}"
                 )
             raise UserError(
-                f"{stored} has part of {bag} already, cut as the bag was then; "
-                f"delete that file to take the bag as it is now, or import it to a new folder{other}"
+                f"{stored} has part of {bag} already, cut as the bag was then; delete that "
+                f"file to take the bag as it is now, or import it to a new folder{other}"
             )
 
     def _note(self, path: Path, entry: Entry) -> None:
