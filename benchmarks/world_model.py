@@ -42,7 +42,7 @@ PLAY = {
     "pixels": ["env=dmc:cartpole-balance", "action_repeat=4", "pixels=true", "episodes=24"],
 }
 UPDATES = {"point_mass": 3000, "kinova": 2000, "pixels": 1000}
-RETURN, MAX_STEPS, EVALUATE_EVERY, EVALUATIONS = 500, 20_000, 1000, 10
+RETURN, MAX_STEPS, EVALUATE_EVERY, EVALUATIONS = 500, 20_000, 200, 10
 """Adaptation must reach this mean return, of a possible 1000 less the way to the target."""
 TRIALS, TRIAL_STEPS, MOVED_M = 6, 60, 0.01
 RAIL, CART_PX = slice(30, 34), 7
@@ -178,7 +178,7 @@ class Benchmark:
                 "pretrained": self.adapted(seed, True),
                 "scratch": self.adapted(seed, False),
             }
-            for seed in range(2 * self._seed, 2 * self._seed + 3)
+            for seed in range(3 * self._seed, 3 * self._seed + 3)
         ]
         return {"return": RETURN, "max_steps": MAX_STEPS, "seeds": rows}
 
@@ -187,6 +187,7 @@ class Benchmark:
         run = self._work / "push"
         words = ["method=adapt", f"fork_from={self.trained('kinova')}", f"run_dir={run}"]
         words += ["steps=10000", "eval.every=1", "eval.every_steps=2500", "eval.episodes=10"]
+        words += ["method.warm_up=1000", "method.update_every=10"]
         with method_job("pretrain", [*words, *self._words], quiet) as job:
             train_method(*job, quiet)
         keys = "step", "return", "true_success"
