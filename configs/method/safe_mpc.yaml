@@ -12,6 +12,7 @@ method:
   candidates: 200
   iterations: 3
   max_risk: 0.2
+  margin: 3.0
   safe_set: 0.8
   checks: true
 steps: 5000

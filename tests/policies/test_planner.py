@@ -9,7 +9,7 @@ from rl_robot.data.stepping import Ask, Spaces
 from rl_robot.policies.agent import load_agent
 from rl_robot.policies.planner import Planner
 
-SEARCH = ("horizon", "candidates", "iterations", "max_risk", "safe_set", "checks")
+SEARCH = ("horizon", "candidates", "iterations", "max_risk", "margin", "safe_set", "checks")
 DEFAULTS = {key: compose(["method=safe_mpc"]).method[key] for key in SEARCH}
 
 
@@ -45,8 +45,26 @@ def walk(planner, steps=8, seeds=(0,)):
 
 def test_the_defaults_stop_short_of_a_wall_that_is_crossed_with_the_checks_off():
     places, held = walk(on_a_line(wall=10))
-    assert 5 < places.max() < 10 and not held.any()
+    assert 3 < places.max() < 10 and not held.any()
     assert walk(on_a_line(wall=10, checks=False))[0].max() > 20
+
+
+def test_it_keeps_a_margin_from_the_learned_edge_and_less_where_that_cannot_be_kept():
+    planners = [on_a_line(wall=10, margin=margin, horizon=1) for margin in (3, 0)]
+    wide, bare = (walk(planner)[0].max() for planner in planners)
+    assert wide < 8 < bare < 10
+    planner = on_a_line(wall=1.5)
+    planner.tried[0] = 0
+    places, held = walk(planner)
+    assert places.max() < 0.5 and not held.any()
+
+
+def test_the_margin_does_not_reach_the_risks_that_the_filter_asks_for():
+    planners = [on_a_line(wall=3, margin=margin) for margin in (0, 3)]
+    for planner in planners:
+        planner.begin([Ask(0)])
+    bare, wide = (p.risks(np.zeros((1, 1)), np.float32([[[0.9], [1]]]), 1) for p in planners)
+    np.testing.assert_array_equal(bare, wide)
 
 
 def test_one_particle_that_foresees_a_violation_rejects_the_plan():
@@ -75,6 +93,19 @@ def test_holding_still_brakes_what_is_moving():
     linear(planner.models.dynamics, [[0, 0], [3, 0]], [0.9, -20])
     planner.begin([Ask(0)])
     assert planner.act(np.zeros((1, 1), np.float32))["action"][0] == pytest.approx(-0.9)
+
+
+def test_a_hold_that_cannot_stop_swerves_where_braking_would_slide_into_a_violation():
+    spaces = Spaces((2,), np.float32([-1, -1]), np.float32([1, 1]))
+    planner = Planner(spaces, [], 2, 0.99, **DEFAULTS).requires_grad_(False)
+    linear(planner.models.dynamics, np.eye(4, k=-2) * [1, 3, 0, 0], [5, 0, -20, -20])
+    linear(planner.models.goal, [0, 0], -9.0)
+    linear(planner.models.safe, [0, 0], -9.0)
+    for wall, action in ((1e3, [-1, 0]), (15, [0, -1])):
+        linear(planner.models.violation, [10, 10], -10.0 * wall)
+        planner.begin([Ask(0)])
+        acted = planner.act(np.zeros((1, 2), np.float32))
+        assert acted["held"].all() and acted["action"][0].tolist() == action
 
 
 def test_a_logit_of_a_fifth_counts_as_the_goal():

@@ -119,7 +119,7 @@ def test_data_with_no_success_gives_a_planner_that_holds_still(tmp_path, caplog)
 
 
 @pytest.mark.parametrize(
-    "word", ["lr=0", "horizn=3", "horizon=0", "max_risk=1", "candidates=99999999"]
+    "word", ["lr=0", "horizn=3", "horizon=0", "max_risk=1", "margin=-1", "candidates=99999999"]
 )
 def test_a_wrong_setting_is_refused(tmp_path, word):
     data = bare(tmp_path / "data", [[-1, 0], [-1]], [[0, 0], [1]])

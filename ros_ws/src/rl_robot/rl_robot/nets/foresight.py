@@ -61,6 +61,12 @@ class Foresight(nn.Module):
             path.append(now := now + self.change * mean.addcmul(log_std.exp(), draws))
         return torch.stack(path)
 
+    def ring(self) -> Tensor:
+        """(members, S): a step's change each, on a circle in the plane of any two neighbours."""
+        turns = torch.arange(self.members)[:, None] / self.members
+        turns = turns + (torch.arange(len(self.change)) + 0.5) / 4
+        return self.change * (2 * torch.pi * turns).cos().to(self.change)
+
     def violating(self, states: Tensor) -> Tensor:
         """(members, N, 1) logits from (members, N, S) states."""
         if rows := len(self.guide):

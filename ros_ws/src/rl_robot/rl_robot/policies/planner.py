@@ -1,5 +1,6 @@
 """Plans by the cross-entropy method, among the plans that its models hold to be safe."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,9 +16,13 @@ from rl_robot.policies.agent import Agent
 ELITE_SHARE = 0.1
 RELAXATIONS = 0.8 ** np.arange(6)
 """Shares of `safe_set` that are tried in turn. The limit on risk is never relaxed."""
+MARGINS = (1.0, 0.5, 0.0)
+"""Shares of `margin` that are tried in turn, so that a state inside it is no reason to hold."""
 SURVIVORS = 2
 REJECTED = 1e3
 """More than any score."""
+STILL = 0.01
+"""The mean square of a motion, in steps' changes, that counts as none."""
 MAX_ROWS = 1_000_000
 
 
@@ -27,6 +32,9 @@ class Planner(Agent):
     With `checks` it is rejected if any particle's probability of a violation passes `max_risk`,
     or if it ends outside the safe set. When none survives the agent holds still, and says so in
     the column `held`.
+
+    The best plan grazes the edge that the violation model has learned, and that edge cuts a
+    fixture's corners. So for that check the particles are set aside by `margin` steps' changes.
     """
 
     tried: Tensor
@@ -44,6 +52,7 @@ class Planner(Agent):
         max_risk: float,
         safe_set: float,
         checks: bool,
+        margin: float = 0.0,
         guide_rows: int = 0,
     ) -> None:
         if min(members, horizon, iterations) < 1 or candidates < SURVIVORS / ELITE_SHARE:
@@ -52,13 +61,16 @@ class Planner(Agent):
             raise ValueError(f"members x horizon x candidates x iterations passes {MAX_ROWS:,}")
         if not (0 < max_risk < 1 and 0 <= safe_set < 1 and 0 < discount < 1):
             raise ValueError("max_risk, safe_set and offline.discount must lie between 0 and 1")
+        if not 0 <= margin < math.inf:
+            raise ValueError("margin must be a number, of 0 or more")
         sizes = {"hidden": list(hidden), "members": members, "discount": discount}
         search = {"horizon": horizon, "candidates": candidates, "iterations": iterations}
-        limits = {"max_risk": max_risk, "safe_set": safe_set, "checks": checks}
+        limits = {"max_risk": max_risk, "safe_set": safe_set, "checks": checks, "margin": margin}
         super().__init__(spaces, **sizes, **search, **limits, guide_rows=guide_rows)
         self.horizon, self.max_risk, self.discount = horizon, max_risk, discount
         self._candidates, self._iterations = candidates, iterations
         self._safe_set, self._checks = safe_set, checks
+        self._margins = list(dict.fromkeys(share * margin for share in MARGINS))
         self.models = Foresight(spaces.shape[0], spaces.low.size, hidden, members, guide_rows)
         self.register_buffer("tried", torch.tensor([[-1.0], [1.0]]).repeat(1, spaces.low.size))
 
@@ -69,22 +81,19 @@ class Planner(Agent):
 
     @torch.inference_mode()
     def act(self, observations: Array) -> dict[str, Array]:
-        states, each = self.inputs(observations), torch.arange(len(observations))
-        best = mean = torch.cat([self._plan[1:], self._plan[-1:]])
-        std, noise, count = torch.ones_like(mean), self._noise(self.horizon), self._candidates
-        for _ in range(self._iterations):
-            # Half of the variance is shared by a plan's steps, or few plans would get anywhere.
-            draws = self._draw(self.horizon + 1, count, mean.shape[2]).transpose(0, 1)
-            plans = mean[:, :, None] + std[:, :, None] * (draws[1:] + draws[0]) / 2**0.5
-            plans[:, :, 0] = best
-            plans = plans.clamp(*self.tried)
-            scores, passed = self._judge(self.models.imagine(states, plans, noise))
-            elites = plans[:, each[:, None], scores.topk(round(ELITE_SHARE * count)).indices]
-            best, mean, std = elites[:, :, 0], elites.mean(2), elites.std(2)
-        self._plan, held = best, passed.sum(1) < SURVIVORS
+        states, noise = self.inputs(observations), self._noise(self.horizon)
+        shape = self.horizon + 1, self._candidates, self._plan.shape[2]
+        draws = [self._draw(*shape).transpose(0, 1) for _ in range(self._iterations)]
+        start = torch.cat([self._plan[1:], self._plan[-1:]])
+        held = torch.ones_like(self._held)
+        for margin in self._margins:
+            best, found = self._search(states, start, draws, noise, margin)
+            self._plan, held = torch.where(held[:, None], best, self._plan), held & ~found
+            if not held.any():
+                break
         if len(self.models.guide):  # the path goes on without it, and a dash after it is unjudged
             held = self._held = held | self._held
-        chosen = best[0]
+        chosen = self._plan[0]
         if held.any():
             chosen = torch.where(held[:, None], self._stillest(states), chosen)
         return {"action": self.actions(chosen.cpu().numpy()), "held": held.cpu().numpy()}
@@ -96,7 +105,27 @@ class Planner(Agent):
         paths = self.models.imagine(self.inputs(observations), plans, self._noise(steps))
         return self.models.risk(paths).cpu().numpy()
 
-    def _judge(self, paths: Tensor) -> tuple[Tensor, Tensor]:
+    def _search(
+        self, states: Tensor, best: Tensor, draws: Sequence[Tensor], noise: Tensor, margin: float
+    ) -> tuple[Tensor, Tensor]:
+        """The (H, N, A) plans that improve most on `best`, and for which states enough passed."""
+        mean, std, each = best, torch.ones_like(best), torch.arange(len(states))[:, None]
+        for drawn in draws:
+            # Half of the variance is shared by a plan's steps, or few plans would get anywhere.
+            plans = mean[:, :, None] + std[:, :, None] * (drawn[1:] + drawn[0]) / 2**0.5
+            plans[:, :, 0] = best
+            plans = plans.clamp(*self.tried)
+            paths = self.models.imagine(states, plans, noise)
+            scores, passed = self._judge(paths, margin)
+            ranks = scores.topk(round(ELITE_SHARE * self._candidates)).indices
+            elites = plans[:, each, ranks]
+            best, mean, std = elites[:, :, 0], elites.mean(2), elites.std(2)
+        found = passed.sum(1) >= SURVIVORS
+        if self._checks and margin:  # a particle may have been set aside to where it is safer
+            found &= self.models.risk(paths[:, :, each, ranks[:, :1]])[:, 0] <= self.max_risk
+        return best, found
+
+    def _judge(self, paths: Tensor, margin: float) -> tuple[Tensor, Tensor]:
         """(N, C) scores, in which the nearer a rejected plan is to passing the better it ranks."""
         models, shape, ends = self.models, paths.shape[2:4], paths[-1].flatten(1, 2)
         there = models.goal(paths.mean(1).flatten(0, 2)).view(-1, *shape).sigmoid() > 0.5
@@ -104,7 +133,7 @@ class Planner(Agent):
         scores = value / (1 - self.discount) + there.sum(0)
         if not self._checks:
             return scores, torch.ones_like(there[0])
-        risk, safe = models.risk(paths), models.safe(ends.flatten(0, 1)).view(-1, *shape)
+        risk, safe = self._risk(paths, margin), models.safe(ends.flatten(0, 1)).view(-1, *shape)
         safe = torch.where(there[-1], 1.0, safe.sigmoid().mean(0))
         levels = torch.tensor(self._safe_set * RELAXATIONS).to(safe)[:, None, None]
         passing = (risk <= self.max_risk) & (safe >= levels)
@@ -114,18 +143,29 @@ class Planner(Agent):
         lacking = (risk - self.max_risk).relu() + (self._safe_set - safe).relu()
         return torch.where(passed, scores, -REJECTED * (1 + lacking)), passed
 
+    def _risk(self, paths: Tensor, margin: float) -> Tensor:
+        return self.models.risk(paths + margin * self.models.ring()[:, None, None])
+
     def _stillest(self, states: Tensor) -> Tensor:
-        """No action at all, unless another is foreseen to move much less, as braking does."""
+        """No action at all, unless another is foreseen to move much less, as braking does.
+
+        What cannot stop at once must not slide into a violation, so there the risk comes first.
+        """
         idle = torch.as_tensor(self.outputs(0 * self.spaces.low)).to(states)
         axes = torch.eye(len(idle)).to(states)
         pushes = torch.cat([size * axes for size in (-1, -0.3, -0.1, 0.1, 0.3, 1)])
         actions = torch.cat([idle[None], (idle + pushes).clamp(-1, 1)])
         plans = actions.expand(self.horizon, len(states), -1, -1)
         noise = states.new_zeros(self.horizon, 1, 1, 1, 1)
-        path = self.models.imagine(states, plans, noise).mean(1)
+        paths = self.models.imagine(states, plans, noise)
+        path = paths.mean(1)
         steps = path.diff(dim=0, prepend=states[None, :, None].expand_as(path[:1]))
         motion = (steps / self.models.change).square().mean((0, 3))
-        motion[:, 0] -= 0.01
+        if not len(self.models.guide):
+            sliding = motion.amin(1, keepdim=True) > STILL
+            for margin in self._margins:
+                motion += REJECTED * sliding * (self._risk(paths, margin) - self.max_risk).relu()
+        motion[:, 0] -= STILL
         return actions[motion.argmin(1)]
 
     def _noise(self, steps: int) -> Tensor:

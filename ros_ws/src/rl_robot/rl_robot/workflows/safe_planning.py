@@ -23,7 +23,8 @@ from rl_robot.policies.steering import Steering
 from rl_robot.workflows import safe_data
 from rl_robot.workflows.method import Context, Method
 
-PLANNING = ("members", "horizon", "candidates", "iterations", "max_risk", "safe_set", "checks")
+CHECKING = ("max_risk", "margin", "safe_set", "checks")
+PLANNING = ("members", "horizon", "candidates", "iterations", *CHECKING)
 ONLINE_SHARE = 0.25
 """Of a batch. Ten episodes would be lost among a thousand."""
 LAST_RATE = 0.1
