@@ -108,6 +108,19 @@ def test_a_hold_that_cannot_stop_swerves_where_braking_would_slide_into_a_violat
         assert acted["held"].all() and acted["action"][0].tolist() == action
 
 
+def test_a_hold_does_not_creep_into_a_violation():
+    spaces = Spaces((1,), np.float32([-1]), np.float32([1]))
+    planner = Planner(spaces, [], 2, 0.99, **DEFAULTS).requires_grad_(False)
+    linear(planner.models.dynamics, [[0, 0], [1, 0]], [0.05, -20])
+    linear(planner.models.goal, [0], -9.0)
+    linear(planner.models.safe, [0], -9.0)
+    for wall, way in ((1e3, 0), (0.15, -1)):
+        linear(planner.models.violation, [100], -100.0 * wall)
+        planner.begin([Ask(0)])
+        acted = planner.act(np.zeros((1, 1), np.float32))
+        assert acted["held"].all() and np.sign(acted["action"][0, 0]) == way
+
+
 def test_a_logit_of_a_fifth_counts_as_the_goal():
     planner = on_a_line()
     linear(planner.models.safe, [0], -9.0)

@@ -149,7 +149,7 @@ class Planner(Agent):
     def _stillest(self, states: Tensor) -> Tensor:
         """No action at all, unless another is foreseen to move much less, as braking does.
 
-        What cannot stop at once must not slide into a violation, so there the risk comes first.
+        A hold must not slide or creep into a violation, so the risk comes first.
         """
         idle = torch.as_tensor(self.outputs(0 * self.spaces.low)).to(states)
         axes = torch.eye(len(idle)).to(states)
@@ -162,9 +162,8 @@ class Planner(Agent):
         steps = path.diff(dim=0, prepend=states[None, :, None].expand_as(path[:1]))
         motion = (steps / self.models.change).square().mean((0, 3))
         if not len(self.models.guide):
-            sliding = motion.amin(1, keepdim=True) > STILL
             for margin in self._margins:
-                motion += REJECTED * sliding * (self._risk(paths, margin) - self.max_risk).relu()
+                motion += REJECTED * (self._risk(paths, margin) - self.max_risk).relu()
         motion[:, 0] -= STILL
         return actions[motion.argmin(1)]
 
